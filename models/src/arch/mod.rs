@@ -1,0 +1,11 @@
+//! One decoder, driven by configuration. A family is a way to read `config.json` and a set of tensor names.
+
+mod config;
+mod decoder;
+mod layout;
+mod rotary;
+
+pub use config::{Activation, Config};
+pub use decoder::{Decoder, Forward};
+pub use layout::{Norm, Parameters};
+pub use rotary::Rotation;

@@ -1,0 +1,131 @@
+//! Rows times packed weights: cache blocking and the split between threads.
+
+use rayon::prelude::*;
+
+use super::CpuBackend;
+use super::buffer::Rows;
+use super::packed::{Packed, bf16_pair, round};
+use super::simd::Simd;
+use super::tile::{self, Block, Format, Operands, Strided, TILE_ROWS};
+use crate::load::Element;
+
+/// The most words of a panel that are worked on at a time, to stay in the second-level cache.
+const PANEL_WORDS: usize = 48 * 1024;
+/// Rows that meet a group of panels at a time, so that they too stay in that cache.
+const ROW_BLOCK: usize = 8 * TILE_ROWS;
+/// From this many rows on, widening 16-bit weights once beats widening them in every tile.
+const WIDEN_FROM_ROWS: usize = 16 * TILE_ROWS;
+const TASK_COLUMNS: usize = 64;
+const TASKS_PER_THREAD: usize = 4;
+
+impl<S: Simd> CpuBackend<S> {
+    fn multiplies_pairs(&self, weights: &Packed) -> bool {
+        S::NATIVE_BF16 && self.operand == Element::Bf16 && weights.element == Element::Bf16
+    }
+
+    /// The rows as the left operand of a product with `weights`, unless they already are.
+    pub(super) fn left_operand(&self, rows: &Rows, weights: &Packed) -> Option<Rows> {
+        if self.operand == Element::F32 {
+            return None;
+        }
+        let (pairs, operand) = (self.multiplies_pairs(weights), self.operand);
+        let left = self.make_rows(
+            rows.count,
+            if pairs { rows.width / 2 } else { rows.width },
+            #[inline(always)]
+            |index, words| {
+                if pairs {
+                    let values = rows.row(index).as_chunks::<2>().0;
+                    words.iter_mut().zip(values).for_each(|(word, pair)| *word = bf16_pair(pair[0], pair[1]));
+                } else {
+                    words.iter_mut().zip(rows.row(index)).for_each(|(word, &value)| *word = round(value, operand));
+                }
+            },
+        );
+        Some(left)
+    }
+
+    pub(super) fn project(&self, rows: &Rows, weights: &Packed) -> Rows {
+        let rounded = self.left_operand(rows, weights);
+        let left = rounded.as_ref().unwrap_or(rows).strided();
+        let mut out = self.buffers.rows(rows.count, weights.width);
+
+        // Threads take columns first, so that each reads only its own weights; then rows, until the work divides.
+        let threads = rayon::current_num_threads();
+        let strips = weights.width.div_ceil(TASK_COLUMNS);
+        let even = strips.is_multiple_of(threads) || strips >= TASKS_PER_THREAD * TASKS_PER_THREAD * threads;
+        let parts = if even { 1 } else { threads.min(rows.count / WIDEN_FROM_ROWS).max(1) };
+        let task_rows = rows.count.div_ceil(parts).next_multiple_of(TILE_ROWS);
+        let task_columns = if even || parts > 1 { TASK_COLUMNS } else { weights.panel_width };
+        let tasks = out.block(weights.padded_width()).split(task_rows, task_columns);
+        tasks.into_par_iter().for_each(|(row, column, block)| self.multiply(left.from(row, 0), weights, column, block));
+        out
+    }
+
+    /// Fills `out` with `left` times the weights from `column` on, which starts a panel, plus their bias.
+    pub(super) fn multiply(&self, left: Strided, weights: &Packed, column: usize, mut out: Block) {
+        match weights.element {
+            Element::Bf16 if self.multiplies_pairs(weights) => {
+                self.panels::<tile::Bf16Dot>(left, weights, column, &mut out)
+            }
+            Element::Bf16 => self.panels::<tile::Bf16>(left, weights, column, &mut out),
+            Element::F16 => self.panels::<tile::F16>(left, weights, column, &mut out),
+            Element::F32 => self.panels::<tile::F32>(left, weights, column, &mut out),
+        }
+        if let Some(bias) = &weights.bias {
+            for row in 0..out.rows() {
+                out.row(row).iter_mut().zip(&bias[column..]).for_each(|(sum, bias)| *sum += bias);
+            }
+        }
+    }
+
+    fn panels<F: Format>(&self, left: Strided, weights: &Packed, first_column: usize, out: &mut Block) {
+        let (simd, width, rows) = (self.simd, weights.panel_width, out.rows());
+        let panels = out.columns().min(TASK_COLUMNS) / width;
+        let passes = (weights.lines() * F::PARTS * width * panels).div_ceil(PANEL_WORDS);
+        let pass_lines = weights.lines().div_ceil(if rows > ROW_BLOCK { passes } else { 1 });
+        let mut wide =
+            (F::PARTS > 1 && rows >= WIDEN_FROM_ROWS).then(|| self.buffers.rows(panels, pass_lines * F::PARTS * width));
+
+        for group in (0..out.columns()).step_by(panels * width) {
+            let columns = (group..out.columns()).step_by(width).take(panels);
+            for line in (0..weights.lines()).step_by(pass_lines) {
+                let lines = pass_lines.min(weights.lines() - line);
+                if let Some(wide) = &mut wide {
+                    for (panel, column) in columns.clone().enumerate() {
+                        let packed = &weights.from(first_column + column, line)[..lines * width];
+                        simd.enable(
+                            #[inline(always)]
+                            || tile::widen::<S, F>(simd, packed, wide.row_mut(panel)),
+                        );
+                    }
+                }
+                for row in (0..rows).step_by(ROW_BLOCK) {
+                    let (left, resume) = (left.from(row, line * F::PARTS), line > 0);
+                    for (panel, column) in columns.clone().enumerate() {
+                        let out = out.part(row..rows.min(row + ROW_BLOCK), column..column + width);
+                        let packed = weights.from(first_column + column, line);
+                        if let Some(wide) = &wide {
+                            let right = Strided { words: wide.row(panel), stride: width };
+                            let operands = Operands { left, right, lines: lines * F::PARTS, resume };
+                            self.panel::<tile::F32>(operands, out, &[]);
+                        } else {
+                            let next = packed.get(weights.lines() * width..).filter(|_| row == 0).unwrap_or_default();
+                            let operands =
+                                Operands { left, right: Strided { words: packed, stride: width }, lines, resume };
+                            self.panel::<F>(operands, out, &next[..next.len().min(lines * width)]);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn panel<F: Format>(&self, operands: Operands, out: Block, upcoming: &[f32]) {
+        let simd = self.simd;
+        simd.enable(
+            #[inline(always)]
+            || tile::panel_product::<S, F>(simd, operands, out, upcoming),
+        );
+    }
+}

@@ -1,0 +1,184 @@
+//! The tuned back end: packed weights, paged keys and values, and kernels chosen at run time.
+
+mod attention;
+mod buffer;
+mod head;
+mod linear;
+mod math;
+mod packed;
+pub mod simd;
+#[cfg(test)]
+mod tests;
+mod tile;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::sync::Arc;
+
+use self::attention::Pages;
+use self::buffer::{Buffers, Rows};
+use self::packed::Packed;
+use self::simd::{Arrays, Portable, Simd};
+use super::{Backend, Query, Readout};
+use crate::arch::{Activation, Config, Norm, Rotation};
+use crate::load::{Element, Matrix};
+use crate::plan::{Place, Step};
+use crate::{Kernel, Result};
+
+/// The tuned kernels, fastest first.
+const KERNELS: [Kernel; 4] = [Kernel::Avx512Bf16, Kernel::Avx512, Kernel::Avx2, Kernel::Portable];
+
+/// Work that can be done with any instruction set.
+pub trait WithSimd {
+    type Output;
+
+    fn with<S: Simd>(self, simd: S) -> Self::Output;
+}
+
+/// Does `work` with the instruction set of `kernel`, if this processor has it.
+pub fn dispatch<W: WithSimd>(kernel: Kernel, work: W) -> Option<W::Output> {
+    match kernel {
+        #[cfg(target_arch = "x86_64")]
+        Kernel::Avx512Bf16 => x86::Avx512::<true>::detect().map(|simd| work.with(simd)),
+        #[cfg(target_arch = "x86_64")]
+        Kernel::Avx512 => x86::Avx512::<false>::detect().map(|simd| work.with(simd)),
+        #[cfg(target_arch = "x86_64")]
+        Kernel::Avx2 => x86::Avx2::detect().map(|simd| work.with(simd)),
+        Kernel::Portable => Some(work.with::<Portable>(Arrays)),
+        _ => None,
+    }
+}
+
+/// The tuned kernels that this processor can run, fastest first. The portable one is always there.
+pub fn supported() -> Vec<Kernel> {
+    struct Nothing;
+    impl WithSimd for Nothing {
+        type Output = ();
+
+        fn with<S: Simd>(self, _: S) {}
+    }
+    KERNELS.into_iter().filter(|&kernel| dispatch(kernel, Nothing).is_some()).collect()
+}
+
+pub struct CpuBackend<S> {
+    simd: S,
+    operand: Element,
+    head_size: usize,
+    buffers: Buffers,
+    pages: Pages,
+}
+
+impl<S: Simd> CpuBackend<S> {
+    pub fn new(simd: S, config: &Config, operand: Element) -> Self {
+        Self { simd, operand, head_size: config.head_size, buffers: Buffers::default(), pages: Pages::new(config) }
+    }
+
+    fn pack(&self, matrix: &Matrix, operand: Element) -> Arc<Packed> {
+        Arc::new(Packed::new(matrix, operand, S::PANEL_VECTORS * S::LANES))
+    }
+
+    /// Runs `work` on each row in parallel. Mark it `#[inline(always)]`, or it misses the instruction set.
+    fn for_each_row(&self, rows: &mut Rows, work: impl Fn(usize, &mut [f32]) + Sync) {
+        rows.for_each(|index, row| {
+            self.simd.enable(
+                #[inline(always)]
+                || work(index, row),
+            );
+        });
+    }
+
+    fn make_rows(&self, count: usize, width: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Rows {
+        let mut rows = self.buffers.rows(count, width);
+        self.for_each_row(&mut rows, fill);
+        rows
+    }
+}
+
+impl<S: Simd> Backend for CpuBackend<S> {
+    type Rows = Rows;
+    type Linear = Arc<Packed>;
+    type Table = Arc<Packed>;
+
+    fn load_linear(&self, matrix: &Matrix) -> Result<Arc<Packed>> {
+        Ok(self.pack(matrix, self.operand))
+    }
+
+    fn load_table(&self, matrix: &Matrix, tied: Option<&Arc<Packed>>) -> Result<Arc<Packed>> {
+        Ok(tied.filter(|head| head.exact).cloned().unwrap_or_else(|| self.pack(matrix, Element::F32)))
+    }
+
+    fn embed(&self, table: &Arc<Packed>, ids: &[u32]) -> Result<Rows> {
+        Ok(self.make_rows(ids.len(), table.depth, |index, row| table.read_column(ids[index] as usize, row)))
+    }
+
+    fn select(&self, rows: &Rows, indices: &[usize]) -> Result<Rows> {
+        Ok(self.make_rows(indices.len(), rows.width, |index, row| row.copy_from_slice(rows.row(indices[index]))))
+    }
+
+    fn add(&self, rows: &mut Rows, other: &Rows) -> Result<()> {
+        self.for_each_row(
+            rows,
+            #[inline(always)]
+            |index, row| row.iter_mut().zip(other.row(index)).for_each(|(sum, term)| *sum += term),
+        );
+        Ok(())
+    }
+
+    fn norm(&self, rows: &Rows, norm: &Norm) -> Result<Rows> {
+        Ok(self.make_rows(
+            rows.count,
+            rows.width,
+            #[inline(always)]
+            |index, row| math::normalise(norm, rows.row(index), row),
+        ))
+    }
+
+    fn linear(&self, rows: &Rows, linear: &Arc<Packed>) -> Result<Rows> {
+        Ok(self.project(rows, linear))
+    }
+
+    fn activate(&self, rows: &Rows, activation: Activation, gated: bool) -> Result<Rows> {
+        let width = if gated { rows.width / 2 } else { rows.width };
+        Ok(self.make_rows(
+            rows.count,
+            width,
+            #[inline(always)]
+            |index, row| {
+                let (input, factors) = rows.row(index).split_at(width);
+                math::activate::<S>(activation, input, row);
+                row.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
+            },
+        ))
+    }
+
+    fn rotate(&self, rows: &mut Rows, heads: usize, rotation: &Rotation) -> Result<()> {
+        let pairs = rotation.pairs;
+        self.for_each_row(
+            rows,
+            #[inline(always)]
+            |index, row| {
+                let (cos, sin) = (&rotation.cos[index * pairs..][..pairs], &rotation.sin[index * pairs..][..pairs]);
+                for head in row.chunks_exact_mut(self.head_size).take(heads) {
+                    let (firsts, seconds) = head.split_at_mut(pairs);
+                    for (((first, second), cos), sin) in firsts.iter_mut().zip(seconds).zip(cos).zip(sin) {
+                        (*first, *second) = (*first * cos - *second * sin, *second * cos + *first * sin);
+                    }
+                }
+            },
+        );
+        Ok(())
+    }
+
+    fn store(&mut self, layer: usize, keys_values: &Rows, step: &Step) -> Result<()> {
+        self.pages.store(layer, keys_values, step);
+        Ok(())
+    }
+
+    fn attend(&self, layer: usize, queries: &Rows, places: &[Place], step: &Step) -> Result<Rows> {
+        Ok(self.pages.attend(self.simd, &self.buffers, layer, queries, places, step))
+    }
+
+    fn head(&self, rows: &Rows, head: &Arc<Packed>, queries: &[Query]) -> Result<Vec<Readout>> {
+        Ok(self.read_out(rows, head, queries))
+    }
+}

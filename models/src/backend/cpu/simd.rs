@@ -1,0 +1,112 @@
+//! The few vector operations that the kernels are written in, and the portable implementation of them.
+#![allow(unsafe_code)]
+
+use std::array::from_fn;
+
+/// An instruction set. Holding a value proves that the processor supports it.
+pub trait Simd: Copy + Send + Sync + 'static {
+    type Vector: Copy;
+    const LANES: usize;
+    /// Vectors across a panel of weights: 2 or 4.
+    const PANEL_VECTORS: usize;
+    /// Whether `dot_bf16` is a single instruction.
+    const NATIVE_BF16: bool = false;
+
+    /// Runs `work` with this instruction set enabled for all that is inlined into it.
+    fn enable<R>(self, work: impl FnOnce() -> R) -> R;
+
+    /// `a * b + c` on scalars, fused wherever the vector form is.
+    #[inline(always)]
+    fn scalar_mul_add(a: f32, b: f32, c: f32) -> f32 {
+        a.mul_add(b, c)
+    }
+
+    fn splat(self, value: f32) -> Self::Vector;
+
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, sum: Self::Vector) -> Self::Vector;
+
+    /// Reads each lane as two bf16 values and widens one: the low half for `part` 0, the high half for 1.
+    fn widen_bf16(self, pairs: Self::Vector, part: usize) -> Self::Vector;
+
+    /// Reads each lane of `a` and `b` as two bf16 values and adds both products to `sum`.
+    #[inline(always)]
+    fn dot_bf16(self, a: Self::Vector, b: Self::Vector, sum: Self::Vector) -> Self::Vector {
+        let sum = self.mul_add(self.widen_bf16(a, 1), self.widen_bf16(b, 1), sum);
+        self.mul_add(self.widen_bf16(a, 0), self.widen_bf16(b, 0), sum)
+    }
+
+    /// Hints that the cache line at `address`, which need not be valid, will be read soon.
+    #[inline(always)]
+    fn prefetch(self, _address: *const f32) {}
+
+    /// # Safety
+    /// `from` must be readable for `LANES` values.
+    unsafe fn load(self, from: *const f32) -> Self::Vector;
+
+    /// # Safety
+    /// `from` must be readable for `LANES` values.
+    unsafe fn load_f16(self, from: *const u16) -> Self::Vector;
+
+    /// # Safety
+    /// `to` must be writable for `LANES` values.
+    unsafe fn store(self, to: *mut f32, vector: Self::Vector);
+}
+
+/// Arrays that the compiler vectorises as the target allows.
+#[derive(Clone, Copy)]
+pub struct Arrays<const LANES: usize, const PANEL_VECTORS: usize, const FUSED: bool, const BF16: bool>;
+
+/// Baseline x86-64 has no fused multiply-add, and emulating one is slow.
+pub type Portable = Arrays<4, 2, { cfg!(target_arch = "aarch64") }, false>;
+
+impl<const LANES: usize, const PANEL_VECTORS: usize, const FUSED: bool, const BF16: bool> Simd
+    for Arrays<LANES, PANEL_VECTORS, FUSED, BF16>
+{
+    type Vector = [f32; LANES];
+    const LANES: usize = LANES;
+    const PANEL_VECTORS: usize = PANEL_VECTORS;
+    const NATIVE_BF16: bool = BF16;
+
+    #[inline(always)]
+    fn enable<R>(self, work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    #[inline(always)]
+    fn scalar_mul_add(a: f32, b: f32, c: f32) -> f32 {
+        if FUSED { a.mul_add(b, c) } else { a * b + c }
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Self::Vector {
+        [value; LANES]
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, sum: Self::Vector) -> Self::Vector {
+        from_fn(|lane| Self::scalar_mul_add(a[lane], b[lane], sum[lane]))
+    }
+
+    #[inline(always)]
+    fn widen_bf16(self, pairs: Self::Vector, part: usize) -> Self::Vector {
+        pairs.map(|pair| f32::from_bits(if part == 0 { pair.to_bits() << 16 } else { pair.to_bits() & 0xffff_0000 }))
+    }
+
+    #[inline(always)]
+    unsafe fn load(self, from: *const f32) -> Self::Vector {
+        // SAFETY: the caller vouches for `LANES` values, and the array is aligned like one of them.
+        unsafe { from.cast::<Self::Vector>().read() }
+    }
+
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const u16) -> Self::Vector {
+        // SAFETY: as in `load`.
+        unsafe { from.cast::<[u16; LANES]>().read() }.map(|bits| half::f16::from_bits(bits).to_f32())
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32, vector: Self::Vector) {
+        // SAFETY: as in `load`.
+        unsafe { to.cast::<Self::Vector>().write(vector) }
+    }
+}

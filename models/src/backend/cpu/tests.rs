@@ -1,0 +1,216 @@
+//! Each kernel against the plain twin, on every instruction set that this processor has, and on array models of
+//! the two AVX-512 layouts, which run anywhere.
+
+use candle_core::{Device, Tensor};
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use super::*;
+use crate::backend::device::DeviceBackend;
+use crate::plan::{Scheduler, Sequence};
+use crate::testing::{fixture, read_json, seeded};
+
+fn on_every_path<W: WithSimd<Output = ()> + Clone>(work: W) {
+    for kernel in supported() {
+        dispatch(kernel, work.clone()).unwrap();
+    }
+    work.clone().with(Arrays::<16, 4, false, false>);
+    work.with(Arrays::<16, 4, false, true>);
+}
+
+fn config() -> Config {
+    Config::parse(&read_json(fixture("llama").join("config.json"))).unwrap()
+}
+
+/// Repeatable values in -1..1.
+fn noise(seed: u64, count: usize) -> Vec<f32> {
+    let mut bytes = vec![0; 4 * count];
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
+    bytes.as_chunks::<4>().0.iter().map(|&word| i32::from_le_bytes(word) as f32 / i32::MAX as f32).collect()
+}
+
+fn both<S: Simd>(tuned: &CpuBackend<S>, values: &[f32], width: usize) -> (Rows, Tensor) {
+    let count = values.len() / width;
+    let rows = tuned.make_rows(count, width, |index, row| row.copy_from_slice(&values[index * width..][..width]));
+    (rows, Tensor::from_slice(values, (count, width), &Device::Cpu).unwrap())
+}
+
+fn assert_close(tuned: &Rows, plain: &Tensor, tolerance: f32) {
+    assert_eq!((tuned.count, tuned.width), plain.dims2().unwrap());
+    for (index, want) in plain.to_vec2::<f32>().unwrap().iter().enumerate() {
+        for (got, want) in tuned.row(index).iter().zip(want) {
+            assert!((got - want).abs() <= tolerance * (1.0 + want.abs()), "row {index}: {got} is not {want}");
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Product {
+    rows: usize,
+    depth: usize,
+    width: usize,
+    stored: Element,
+    operand: Element,
+    seed: u64,
+}
+
+impl WithSimd for Product {
+    type Output = ();
+
+    fn with<S: Simd>(self, simd: S) {
+        let Self { rows, depth, width, stored, operand, seed } = self;
+        let encode = |value: f32| match stored {
+            Element::F32 => value.to_le_bytes().to_vec(),
+            Element::Bf16 => half::bf16::from_f32(value).to_le_bytes().to_vec(),
+            Element::F16 => half::f16::from_f32(value).to_le_bytes().to_vec(),
+        };
+        let bytes: Vec<u8> = noise(seed, width * depth).into_iter().flat_map(encode).collect();
+        let mut matrix = Matrix::new(&bytes, stored, width, depth, seed % 3 == 0);
+        matrix.bias = (seed % 2 == 0).then(|| noise(seed + 1, width));
+        let (tuned, plain) =
+            (CpuBackend::new(simd, &config(), operand), DeviceBackend::new(&config(), operand).unwrap());
+        let (packed, weights) = (tuned.load_linear(&matrix).unwrap(), plain.load_linear(&matrix).unwrap());
+        let (left, tensor) = both(&tuned, &noise(seed + 2, rows * depth), depth);
+
+        // Both round the same operands, so only the order of the sums differs.
+        let tolerance = 1e-6 + 1e-7 * depth as f32;
+        let product = tuned.linear(&left, &packed).unwrap();
+        assert_close(&product, &plain.linear(&tensor, &weights).unwrap(), tolerance);
+        let alone = tuned.linear(&tuned.select(&left, &[rows - 1]).unwrap(), &packed).unwrap();
+        assert_eq!(alone.row(0), product.row(rows - 1));
+
+        let ids = [width as u32 - 1, 0];
+        let embedded = tuned.embed(&tuned.load_table(&matrix, Some(&packed)).unwrap(), &ids).unwrap();
+        assert_close(&embedded, &plain.embed(&plain.load_table(&matrix, None).unwrap(), &ids).unwrap(), 0.0);
+
+        let queries: Vec<Query> = (0..rows).map(|row| Query { targets: ids.to_vec(), whole: row % 2 == 0 }).collect();
+        let wanted = plain.head(&tensor, &weights, &queries).unwrap();
+        for (row, (got, want)) in tuned.head(&left, &packed, &queries).unwrap().iter().zip(wanted).enumerate() {
+            let logits = product.row(row);
+            assert!((got.log_total - want.log_total).abs() < 30.0 * f64::from(tolerance));
+            assert_eq!(got.best_logit, logits.iter().copied().fold(f32::MIN, f32::max));
+            assert_eq!(Some(got.best as usize), logits.iter().position(|&logit| logit == got.best_logit));
+            assert_eq!(got.target_logits, [logits[width - 1], logits[0]]);
+            assert_eq!(got.logits, if row % 2 == 0 { logits } else { &[] });
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Attention {
+    key_heads: usize,
+    group: usize,
+    head_size: usize,
+    sequences: Vec<Vec<u32>>,
+    budget: usize,
+}
+
+impl WithSimd for Attention {
+    type Output = ();
+
+    fn with<S: Simd>(self, simd: S) {
+        let Self { key_heads, group, head_size, .. } = self;
+        let config = Config { key_heads, heads: key_heads * group, head_size, ..config() };
+        let mut tuned = CpuBackend::new(simd, &config, Element::F32);
+        let mut plain = DeviceBackend::new(&config, Element::F32).unwrap();
+        let sequences: Vec<_> = self.sequences.iter().map(|tokens| Sequence { tokens, read: 1, growth: 0 }).collect();
+        let mut scheduler = Scheduler::new(&sequences, self.budget, 9);
+        for (seed, step) in (0..).step_by(2).zip(std::iter::from_fn(|| scheduler.step())) {
+            let random = |seed, width| both(&tuned, &noise(seed, step.len() * width), width);
+            let (mut stored, queries) = (random(seed, 2 * config.key_width()), random(seed + 1, config.query_width()));
+            let rotation = config.rotary.map(|mut rotary| {
+                rotary.dimensions = head_size / 4 * 2;
+                rotary.at(&step.places)
+            });
+            tuned.rotate(&mut stored.0, key_heads, rotation.as_ref().unwrap()).unwrap();
+            plain.rotate(&mut stored.1, key_heads, rotation.as_ref().unwrap()).unwrap();
+            tuned.store(1, &stored.0, &step).unwrap();
+            plain.store(1, &stored.1, &step).unwrap();
+            let want = plain.attend(1, &queries.1, &step.places, &step).unwrap();
+            assert_close(&tuned.attend(1, &queries.0, &step.places, &step).unwrap(), &want, 2e-6);
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Elementwise {
+    width: usize,
+    scale: f32,
+    seed: u64,
+}
+
+impl WithSimd for Elementwise {
+    type Output = ();
+
+    fn with<S: Simd>(self, simd: S) {
+        let Self { width, scale, seed } = self;
+        let tuned = CpuBackend::new(simd, &config(), Element::F32);
+        let plain = DeviceBackend::new(&config(), Element::F32).unwrap();
+        let values: Vec<f32> = noise(seed, 3 * width).iter().map(|value| value * scale).collect();
+        let (rows, tensor) = both(&tuned, &values, width);
+        for flag in [false, true] {
+            let norm = Norm { gain: noise(1, width), shift: noise(2, width), centred: flag, epsilon: 1e-5 };
+            assert_close(&tuned.norm(&rows, &norm).unwrap(), &plain.norm(&tensor, &norm).unwrap(), 1e-5);
+            for activation in [Activation::Silu, Activation::Gelu, Activation::GeluTanh, Activation::Relu] {
+                let want = plain.activate(&tensor, activation, flag).unwrap();
+                assert_close(&tuned.activate(&rows, activation, flag).unwrap(), &want, 1e-6 * scale.max(1.0));
+            }
+        }
+    }
+}
+
+fn elements() -> impl Strategy<Value = Element> {
+    prop::sample::select(vec![Element::F32, Element::Bf16, Element::F16])
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn products_and_the_head_match_the_twin(
+        (rows, depth, width) in prop_oneof![
+            3 => (1..20usize, 1..70usize, 1..600usize),
+            1 => (90..300usize, 1..40usize, 1..300usize),
+            1 => (45..110usize, (380..900usize).prop_map(|half| 2 * half), 40..140usize),
+        ],
+        stored in elements(),
+        operand in elements(),
+        seed in 0..1000u64,
+    ) {
+        on_every_path(Product { rows, depth, width, stored, operand, seed });
+    }
+
+    #[test]
+    fn rotation_and_attention_match_the_twin(
+        key_heads in 1..3usize,
+        group in 1..5usize,
+        head_size in prop::sample::select(vec![4, 12, 16, 48, 64, 80]),
+        shapes in vec((0..70usize, vec(0..3u32, 1..30)), 1..6),
+        budget in 5..120usize,
+    ) {
+        let sequences = shapes.into_iter().map(|(stem, tail)| [vec![1; stem], tail].concat()).collect();
+        on_every_path(Attention { key_heads, group, head_size, sequences, budget });
+    }
+
+    #[test]
+    fn norms_and_activations_match_the_twin(half in 2..60usize, power in -2..3i32, seed in any::<u64>()) {
+        on_every_path(Elementwise { width: 2 * half, scale: 2.0 * 10f32.powi(power), seed });
+    }
+
+    #[test]
+    fn rounding_to_bf16_matches_the_half_crate(bits in vec(any::<u32>(), 200)) {
+        for value in bits.iter().flat_map(|bits| [*bits, bits & !0xffff | 0x8000]).map(f32::from_bits) {
+            let (got, want) = (packed::round(value, Element::Bf16), half::bf16::from_f32(value).to_f32());
+            prop_assert!(got.to_bits() == want.to_bits() || got.is_nan() && want.is_nan());
+        }
+    }
+}
+
+#[test]
+fn exp_keeps_its_stated_error_and_passes_nan_on() {
+    for x in (-80_000..87_000).map(|step| step as f32 / 1000.0) {
+        let error = f64::from(math::exp::<Portable>(x)) / f64::from(x).exp() - 1.0;
+        assert!(error.abs() < 3e-7, "e^{x} is off by {error}");
+    }
+    assert!(math::exp::<Portable>(f32::NAN).is_nan());
+}

@@ -1,0 +1,179 @@
+//! AVX2 and AVX-512. Each type is made only by its `detect`, so holding one proves the instructions exist.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use super::simd::Simd;
+
+const HIGH_HALF: i32 = 0xffff_0000_u32 as i32;
+
+#[inline(always)]
+fn prefetch(address: *const f32) {
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+}
+
+#[derive(Clone, Copy)]
+pub struct Avx2(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c"))
+            .then_some(Self(()))
+    }
+}
+
+impl Simd for Avx2 {
+    type Vector = __m256;
+    const LANES: usize = 8;
+    const PANEL_VECTORS: usize = 2;
+
+    #[inline(always)]
+    fn enable<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: `self` proves these features.
+        unsafe { enabled(work) }
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> __m256 {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_set1_ps(value) }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: __m256, b: __m256, sum: __m256) -> __m256 {
+        // SAFETY: `self` proves FMA.
+        unsafe { _mm256_fmadd_ps(a, b, sum) }
+    }
+
+    #[inline(always)]
+    fn widen_bf16(self, pairs: __m256, part: usize) -> __m256 {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let pairs = _mm256_castps_si256(pairs);
+            _mm256_castsi256_ps(match part {
+                0 => _mm256_slli_epi32::<16>(pairs),
+                _ => _mm256_and_si256(pairs, _mm256_set1_epi32(HIGH_HALF)),
+            })
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const f32) {
+        prefetch(address);
+    }
+
+    #[inline(always)]
+    unsafe fn load(self, from: *const f32) -> __m256 {
+        // SAFETY: `self` proves AVX2, and the caller vouches for the memory.
+        unsafe { _mm256_loadu_ps(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const u16) -> __m256 {
+        // SAFETY: `self` proves F16C, and the caller vouches for the memory.
+        unsafe { _mm256_cvtph_ps(_mm_loadu_si128(from.cast())) }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32, vector: __m256) {
+        // SAFETY: `self` proves AVX2, and the caller vouches for the memory.
+        unsafe { _mm256_storeu_ps(to, vector) }
+    }
+}
+
+/// AVX-512, with its BF16 extension if `BF16`.
+#[derive(Clone, Copy)]
+pub struct Avx512<const BF16: bool>(());
+
+impl<const BF16: bool> Avx512<BF16> {
+    pub fn detect() -> Option<Self> {
+        let base = is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512dq")
+            && is_x86_feature_detected!("avx512vl");
+        (base && Avx2::detect().is_some() && (!BF16 || is_x86_feature_detected!("avx512bf16"))).then_some(Self(()))
+    }
+}
+
+impl<const BF16: bool> Simd for Avx512<BF16> {
+    type Vector = __m512;
+    const LANES: usize = 16;
+    const PANEL_VECTORS: usize = 4;
+    const NATIVE_BF16: bool = BF16;
+
+    #[inline(always)]
+    fn enable<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")]
+        fn enabled_with_bf16<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: `self` proves these features.
+        unsafe { if BF16 { enabled_with_bf16(work) } else { enabled(work) } }
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> __m512 {
+        // SAFETY: `self` proves AVX-512F.
+        unsafe { _mm512_set1_ps(value) }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: __m512, b: __m512, sum: __m512) -> __m512 {
+        // SAFETY: `self` proves AVX-512F.
+        unsafe { _mm512_fmadd_ps(a, b, sum) }
+    }
+
+    #[inline(always)]
+    fn widen_bf16(self, pairs: __m512, part: usize) -> __m512 {
+        // SAFETY: `self` proves AVX-512F.
+        unsafe {
+            let pairs = _mm512_castps_si512(pairs);
+            _mm512_castsi512_ps(match part {
+                0 => _mm512_slli_epi32::<16>(pairs),
+                _ => _mm512_and_si512(pairs, _mm512_set1_epi32(HIGH_HALF)),
+            })
+        }
+    }
+
+    #[inline(always)]
+    fn dot_bf16(self, a: __m512, b: __m512, sum: __m512) -> __m512 {
+        assert!(BF16, "only the BF16 path packs its operands for this instruction");
+        // SAFETY: with `BF16`, `self` proves AVX512_BF16. Both types are 64 bytes that admit any bits.
+        unsafe {
+            let pairs = std::mem::transmute::<__m512, __m512bh>;
+            _mm512_dpbf16_ps(sum, pairs(a), pairs(b))
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const f32) {
+        prefetch(address);
+    }
+
+    #[inline(always)]
+    unsafe fn load(self, from: *const f32) -> __m512 {
+        // SAFETY: `self` proves AVX-512F, and the caller vouches for the memory.
+        unsafe { _mm512_loadu_ps(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const u16) -> __m512 {
+        // SAFETY: `self` proves AVX-512F, and the caller vouches for the memory.
+        unsafe { _mm512_cvtph_ps(_mm256_loadu_si256(from.cast())) }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32, vector: __m512) {
+        // SAFETY: `self` proves AVX-512F, and the caller vouches for the memory.
+        unsafe { _mm512_storeu_ps(to, vector) }
+    }
+}

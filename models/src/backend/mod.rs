@@ -1,0 +1,74 @@
+//! The operations that the decoder is written in, and their two implementations.
+
+pub mod cpu;
+pub mod device;
+
+use crate::Result;
+use crate::arch::{Activation, Norm, Rotation};
+use crate::load::Matrix;
+use crate::plan::{Place, Step};
+
+/// What is wanted from one row's next-token distribution.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub targets: Vec<u32>,
+    /// Whether every logit is wanted, for sampling or for listing alternatives.
+    pub whole: bool,
+}
+
+/// The answer to a [`Query`].
+#[derive(Clone, Debug, Default)]
+pub struct Readout {
+    /// The log of the sum of the exponentials of all logits.
+    pub log_total: f64,
+    /// The likeliest token; the lowest id among equals.
+    pub best: u32,
+    pub best_logit: f32,
+    pub target_logits: Vec<f32>,
+    /// Empty unless the query asked for the whole.
+    pub logits: Vec<f32>,
+}
+
+impl Readout {
+    pub fn logprob(&self, logit: f32) -> f64 {
+        f64::from(logit) - self.log_total
+    }
+}
+
+/// A back end holds the key/value pages. It never mixes rows except in `attend`.
+pub trait Backend: Send {
+    /// Activations: one f32 row for each token.
+    type Rows;
+    type Linear: Send;
+    type Table: Send;
+
+    fn load_linear(&self, matrix: &Matrix) -> Result<Self::Linear>;
+
+    /// Loads an embedding table, which is never rounded. It may share memory with the `tied` head.
+    fn load_table(&self, matrix: &Matrix, tied: Option<&Self::Linear>) -> Result<Self::Table>;
+
+    fn embed(&self, table: &Self::Table, ids: &[u32]) -> Result<Self::Rows>;
+
+    fn select(&self, rows: &Self::Rows, indices: &[usize]) -> Result<Self::Rows>;
+
+    fn add(&self, rows: &mut Self::Rows, other: &Self::Rows) -> Result<()>;
+
+    fn norm(&self, rows: &Self::Rows, norm: &Norm) -> Result<Self::Rows>;
+
+    fn linear(&self, rows: &Self::Rows, linear: &Self::Linear) -> Result<Self::Rows>;
+
+    /// If `gated`, the activation of each row's first half multiplies its second half.
+    fn activate(&self, rows: &Self::Rows, activation: Activation, gated: bool) -> Result<Self::Rows>;
+
+    /// Rotates the first `heads` heads of each row.
+    fn rotate(&self, rows: &mut Self::Rows, heads: usize, rotation: &Rotation) -> Result<()>;
+
+    /// Writes each row's keys, which its values follow, to its slot, then makes the step's page copies.
+    fn store(&mut self, layer: usize, keys_values: &Self::Rows, step: &Step) -> Result<()>;
+
+    /// Causal attention of each query row over the pages of its place.
+    fn attend(&self, layer: usize, queries: &Self::Rows, places: &[Place], step: &Step) -> Result<Self::Rows>;
+
+    /// The vocabulary projection and its log-softmax.
+    fn head(&self, rows: &Self::Rows, head: &Self::Linear, queries: &[Query]) -> Result<Vec<Readout>>;
+}

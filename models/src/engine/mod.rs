@@ -1,0 +1,106 @@
+//! Runs a batch of requests: to jobs, to a plan, through the decoder, and back to responses.
+
+mod job;
+mod sample;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use self::job::Job;
+use self::window::Window;
+use crate::arch::Forward;
+use crate::plan::{PAGE, pages_needed};
+use crate::{Cost, Error, Request, Result, Sink, Tokenizer};
+
+/// Requests are tokenised and planned this many tokens at a time: enough to find what they share, in bounded memory.
+const WINDOW_TOKENS: usize = 1 << 22;
+const TOKENISED_TOGETHER: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub batch_tokens: usize,
+    /// The bound on keys and values that the user set.
+    pub cache_bytes: Option<u64>,
+    /// The bound otherwise. It is raised as far as a single request needs.
+    pub default_cache_bytes: u64,
+}
+
+impl Limits {
+    fn pages(&self, tokenizer: &Tokenizer) -> usize {
+        let page_bytes = PAGE as u64 * tokenizer.config.position_bytes();
+        (self.cache_bytes.unwrap_or(self.default_cache_bytes) / page_bytes) as usize
+    }
+
+    fn admit(&self, tokenizer: &Tokenizer, job: &Job) -> Result<()> {
+        let needed = pages_needed(job.positions());
+        if self.cache_bytes.is_some() && needed > self.pages(tokenizer) {
+            let mebibytes = ((needed * PAGE) as u64 * tokenizer.config.position_bytes()).div_ceil(1 << 20);
+            return Err(Error::Input(format!("its keys and values need --cache-memory {mebibytes}MiB or more")));
+        }
+        Ok(())
+    }
+}
+
+/// A batch in which every request is known to be able to run.
+pub struct Batch<'a> {
+    tokenizer: &'a Tokenizer,
+    limits: Limits,
+    requests: &'a [Request],
+    /// Each window's requests, and its tokens.
+    windows: Vec<(Range<usize>, usize)>,
+    /// The jobs of the first window's requests. Later windows are tokenised again when their turn comes.
+    first: Vec<Vec<Job>>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(tokenizer: &'a Tokenizer, limits: Limits, requests: &'a [Request]) -> Result<Self> {
+        let mut batch = Self { tokenizer, limits, requests, windows: Vec::new(), first: Vec::new() };
+        for start in (0..requests.len()).step_by(TOKENISED_TOGETHER) {
+            let range = start..requests.len().min(start + TOKENISED_TOGETHER);
+            let jobs = batch.jobs(range.clone())?;
+            let tokens = jobs.iter().flatten().map(Job::positions).sum();
+            match batch.windows.last_mut() {
+                Some((window, held)) if *held < WINDOW_TOKENS => (window.end, *held) = (range.end, *held + tokens),
+                _ => batch.windows.push((range, tokens)),
+            }
+            if batch.windows.len() == 1 {
+                batch.first.extend(jobs);
+            }
+        }
+        Ok(batch)
+    }
+
+    fn jobs(&self, range: Range<usize>) -> Result<Vec<Vec<Job>>> {
+        let of_request = |index: usize| {
+            let jobs = Job::of(&self.requests[index], self.tokenizer)?;
+            jobs.iter().try_for_each(|job| self.limits.admit(self.tokenizer, job))?;
+            Ok(jobs)
+        };
+        // Collected in two stages so that the error is always the first request's, whichever thread is faster.
+        let jobs: Vec<Result<Vec<Job>>> = range
+            .into_par_iter()
+            .map(|index| of_request(index).map_err(|error: Error| error.in_request(index)))
+            .collect();
+        jobs.into_iter().collect()
+    }
+
+    /// Returns what was really computed.
+    pub fn run(mut self, decoder: &mut dyn Forward, sink: &mut dyn Sink) -> Result<Cost> {
+        let total = self.windows.iter().map(|(_, tokens)| *tokens as f64).sum::<f64>();
+        let (mut computed, mut done) = (Cost::default(), 0.0);
+        for (range, tokens) in std::mem::take(&mut self.windows) {
+            let jobs = if range.start == 0 { std::mem::take(&mut self.first) } else { self.jobs(range.clone())? };
+            let share = done..done + tokens as f64 / total;
+            done = share.end;
+            let window = Window::new(self.tokenizer, &self.requests[range.clone()], range.start, &jobs);
+            if window.run(decoder, self.limits, sink, share, &mut computed)?.is_break() {
+                break;
+            }
+        }
+        Ok(computed)
+    }
+}

@@ -1,0 +1,251 @@
+//! Whole requests on the tiny checkpoints.
+
+use std::sync::atomic::Ordering;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use super::*;
+use crate::arch::{Decoder, Parameters};
+use crate::backend::cpu::simd::Arrays;
+use crate::backend::cpu::{self, WithSimd};
+use crate::backend::device::DeviceBackend;
+use crate::load::{Checkpoint, Element};
+use crate::local::{LoadTuned, NUMERICS_VERSION};
+use crate::testing::*;
+use crate::*;
+
+const LIMITS: Limits = Limits { batch_tokens: 24, cache_bytes: None, default_cache_bytes: 1 << 20 };
+
+fn score(context: &[u32], continuations: &[&[u32]]) -> Request {
+    let continuations = continuations.iter().map(|tokens| Text::Tokens(tokens.to_vec())).collect();
+    Request::Score(ScoreRequest::new(Text::Tokens(context.to_vec()), continuations))
+}
+
+fn generate(prompt: Text, max_tokens: usize, change: impl FnOnce(&mut GenerateRequest)) -> Request {
+    let mut request = GenerateRequest::new(prompt, max_tokens);
+    change(&mut request);
+    Request::Generate(request)
+}
+
+fn scores(response: &Response) -> &[Score] {
+    let Response::Scores(scores) = response else { panic!("not scores") };
+    scores
+}
+
+fn generation(response: &Response) -> &Generation {
+    let Response::Generation(generation) = response else { panic!("not a generation") };
+    generation
+}
+
+/// Runs requests on a decoder that the test builds itself.
+fn run_on(
+    family: &str,
+    load: impl FnOnce(LoadTuned) -> Box<dyn Forward>,
+    requests: &[Request],
+) -> (Vec<Response>, Cost) {
+    let files = files(&fixture(family));
+    let tokenizer = Tokenizer::open(&files, Chat::Off).unwrap();
+    let checkpoint = Checkpoint::open(&files.weights().unwrap()).unwrap();
+    let parameters = &Parameters::find(&tokenizer.config, &checkpoint).unwrap();
+    let mut decoder = load(LoadTuned { config: &tokenizer.config, parameters, operand: Element::F32 });
+    let mut responses: Vec<Option<Response>> = Vec::new();
+    let computed = Batch::new(&tokenizer, LIMITS, requests).unwrap().run(decoder.as_mut(), &mut responses).unwrap();
+    (responses.into_iter().flatten().collect(), computed)
+}
+
+/// The responses, the formula's cost of the run, and the FLOPs that the twin counted.
+fn count_in_twin(family: &str, requests: &[Request]) -> (Vec<Response>, Cost, u128) {
+    let mut counter = None;
+    let twin = |LoadTuned { config, parameters, operand }: LoadTuned| -> Box<dyn Forward> {
+        let backend = DeviceBackend::new(config, operand).unwrap();
+        counter = Some(backend.flops.clone());
+        Box::new(Decoder::load(backend, config, parameters).unwrap())
+    };
+    let (responses, computed) = run_on(family, twin, requests);
+    (responses, computed, counter.unwrap().load(Ordering::Relaxed).into())
+}
+
+#[test]
+fn every_family_matches_transformers_on_every_kernel() {
+    for family in FAMILIES {
+        let expected = read_json(fixture(family).join("expected.json"));
+        let list = |key: &str| serde_json::from_value::<Vec<u32>>(expected[key].clone()).unwrap();
+        let tokens = list("tokens");
+        let mut requests: Vec<Request> =
+            (1..tokens.len()).map(|at| score(&tokens[..at], &[&tokens[at..=at]])).collect();
+        requests.push(generate(Text::Tokens(tokens[..25].to_vec()), 16, |request| request.top_logprobs = 1));
+        for kernel in cpu::supported().into_iter().chain([Kernel::Candle]) {
+            let settings = Settings { kernel, dtype: Dtype::F32, ..Settings::default() };
+            let responses = answer(&fixture(family), &settings, &requests);
+            for (response, want) in responses.iter().zip(expected["logprobs"].as_array().unwrap()) {
+                let error = scores(response)[0].logprob - want.as_f64().unwrap();
+                assert!(error.abs() < 1e-4, "{family} on {kernel} is off by {error}");
+            }
+            let chosen = generation(&responses[tokens.len() - 1]).top_logprobs.iter().map(|listed| listed[0].token);
+            assert_eq!(chosen.collect::<Vec<_>>(), list("greedy_after_25"), "{family} on {kernel}");
+        }
+        let model = LocalModel::open(&files(&fixture(family)), &Settings::default()).unwrap();
+        assert_eq!(model.description().parameters, expected["parameters"]);
+    }
+}
+
+fn requests() -> impl Strategy<Value = Vec<Request>> {
+    let context = (prop::sample::select(vec![0, 29, 32, 60]), vec(5..8u32, 1..6))
+        .prop_map(|(stem, tail)| (10..10 + stem).chain(tail).collect::<Vec<u32>>());
+    let scoring = (context.clone(), vec(vec(5..8u32, 1..9), 1..4))
+        .prop_map(|(context, options)| score(&context, &options.iter().map(Vec::as_slice).collect::<Vec<_>>()));
+    let generating = (context, 1..40usize, 0..3u32).prop_map(|(prompt, max_tokens, sample)| {
+        generate(Text::Tokens(prompt), max_tokens, |request| {
+            request.sampling = Sampling { temperature: sample.into(), top_p: Some(0.9), sample, ..Sampling::default() };
+            (request.stop, request.options) = (vec!["e".into()], vec!["A".into(), "xy".into()]);
+        })
+    });
+    vec(prop_oneof![scoring, generating], 1..9)
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn an_answer_has_the_same_bits_alone_and_in_any_batch(
+        family in prop::sample::select(FAMILIES.to_vec()),
+        kernel in prop::sample::select(cpu::supported()),
+        dtype in prop::sample::select(vec![Dtype::F32, Dtype::Bf16, Dtype::F16]),
+        requests in requests(),
+        batch_tokens in prop_oneof![1..8usize, 8..300usize],
+        threads in 1..5usize,
+        cache_bytes in prop::option::of(Just(120_000)),
+    ) {
+        let plain = Settings { kernel, dtype, threads: Some(1), ..Settings::default() };
+        let packed = Settings { threads: Some(threads), batch_tokens: Some(batch_tokens), cache_bytes, ..plain.clone() };
+        for (request, together) in requests.iter().zip(answer(&fixture(family), &packed, &requests)) {
+            prop_assert_eq!(&answer(&fixture(family), &plain, std::slice::from_ref(request))[0], &together);
+        }
+    }
+
+    #[test]
+    fn the_runs_flops_equal_the_twins_count(family in prop::sample::select(FAMILIES.to_vec()), requests in requests()) {
+        let (_, computed, counted) = count_in_twin(family, &requests);
+        prop_assert_eq!(computed.flops, counted);
+    }
+}
+
+#[test]
+fn the_models_flops_equal_the_twins_count_when_nothing_is_skipped() {
+    let text: Vec<u32> = (10..80).collect();
+    for family in FAMILIES {
+        for request in [score(&[9], &[&text]), generate(Text::Tokens(vec![9]), 40, |_| {})] {
+            let (responses, computed, counted) = count_in_twin(family, &[request]);
+            assert_eq!(responses[0].cost(), Cost { tokens: computed.tokens, flops: counted });
+        }
+    }
+}
+
+#[test]
+fn sharing_lowers_the_runs_cost_and_not_the_models() {
+    let request = score(&[5, 6, 7], &[&[8, 9], &[8, 10]]);
+    let (responses, work) = try_answer(&fixture("llama"), &Settings::default(), &[request.clone(), request]).unwrap();
+    // By hand: hidden 48, queries 72, keys 24, feed-forward 70, vocabulary 274, two layers; four rows, two read.
+    let (key_value, rest, key, head) = (2 * 48 * 48, 2 * 48 * (2 * 72 + 3 * 70), 4 * 72, 2 * 48 * 274);
+    let layer = 4 * (key_value + rest) + key * (1 + 2 + 3 + 4);
+    assert_eq!(responses[1].cost(), Cost { tokens: 8, flops: 2 * (2 * layer + 2 * head) });
+    let last_layer = 4 * key_value + 2 * rest + key * (3 + 4);
+    assert_eq!(work.computed, Cost { tokens: 4, flops: layer + last_layer + 2 * head });
+}
+
+/// Cached answers stay valid only while these bits do: a change here must raise the version.
+#[test]
+fn the_numerics_version_pins_exact_bits() {
+    let text: Vec<u32> = (10..90).collect();
+    let requests = [score(&[9], &[&text]), generate("x".into(), 20, |request| request.sampling.temperature = 0.8)];
+    let digest = |load: &dyn Fn(LoadTuned) -> Result<Box<dyn Forward>>| {
+        let mut hasher = blake3::Hasher::new();
+        for (family, operand) in FAMILIES.into_iter().zip([Element::F32, Element::Bf16, Element::F16]) {
+            let responses = run_on(family, |tuned| load(LoadTuned { operand, ..tuned }).unwrap(), &requests).0;
+            hasher.update(serde_json::to_string(&responses).unwrap().as_bytes());
+        }
+        hasher.finalize().to_hex()[..12].to_owned()
+    };
+    let fused = digest(&|tuned| tuned.with(Arrays::<16, 4, true, false>));
+    let unfused = digest(&|tuned| tuned.with(Arrays::<4, 2, false, false>));
+    assert_eq!((NUMERICS_VERSION, fused.as_str(), unfused.as_str()), (1, "6723648448d4", "f9af89d0e71e"));
+    for kernel in cpu::supported().into_iter().filter(|kernel| matches!(kernel, Kernel::Avx2 | Kernel::Avx512)) {
+        assert_eq!(digest(&|tuned| cpu::dispatch(kernel, tuned).unwrap()), fused, "{kernel}");
+    }
+}
+
+#[test]
+fn an_option_has_the_probability_of_its_two_spellings_at_no_extra_cost() {
+    let spellings = Request::Score(ScoreRequest::new("Answer:".into(), vec!["B".into(), " B".into()]));
+    let choice = generate("Answer:".into(), 1, |request| request.options = vec!["A".into(), "B".into()]);
+    let plain = generate("Answer:".into(), 1, |_| {});
+    let (responses, work) = try_answer(&fixture("gpt2"), &Settings::default(), &[spellings, choice, plain]).unwrap();
+    let together: f64 = scores(&responses[0]).iter().map(|score| score.logprob.exp()).sum();
+    assert!((generation(&responses[1]).option_logprobs[1] - together.ln()).abs() < 1e-12);
+    assert_eq!(responses[1].cost(), responses[2].cost());
+    assert_eq!(work.computed.tokens, responses[2].cost().tokens);
+}
+
+#[test]
+fn a_stop_string_in_the_prompt_or_across_its_end_does_not_stop() {
+    let run = |stop: Vec<String>| {
+        let request = generate("Q:\n\nA: zq".into(), 12, |request| request.stop = stop);
+        generation(&answer(&fixture("llama"), &Settings::default(), &[request])[0]).clone()
+    };
+    let free = run(Vec::new());
+    let across = format!("zq{}", free.text.chars().next().unwrap());
+    assert_eq!(run(vec!["\n\nA".into(), across]), free);
+}
+
+#[test]
+fn a_sampled_text_has_the_log_probability_of_its_raw_logits() {
+    let sample = |seed| {
+        let request = generate("x".into(), 1, |request| {
+            request.sampling = Sampling { temperature: 5.0, top_k: Some(40), seed, ..Sampling::default() };
+            request.top_logprobs = 40;
+        });
+        generation(&answer(&fixture("gpt2"), &Settings::default(), &[request])[0]).clone()
+    };
+    let samples: Vec<Generation> = (0..20).map(sample).filter(|sample| !sample.text.is_empty()).collect();
+    assert!(samples.iter().any(|sample| sample.text != samples[0].text));
+    for Generation { text, logprob, top_logprobs, .. } in samples {
+        assert_eq!(top_logprobs[0].iter().find(|listed| listed.text == text).unwrap().logprob, logprob);
+    }
+}
+
+#[test]
+fn a_bad_request_is_named_by_its_index() {
+    let long: Vec<u32> = vec![5; 128];
+    for (request, want) in [
+        (score(&long, &[&[5, 6]]), "130 tokens (128 of context and 2 of continuation)"),
+        (generate(Text::Tokens(long.clone()), usize::MAX, |_| {}), "window of 128"),
+        (score(&[5], &[&[6], &[]]), "continuation 2 is empty"),
+        (score(&[5], &[]), "no continuations"),
+        (score(&[5], &[&[274]]), "274 is outside"),
+        (generate("x".into(), 0, |_| {}), "max_tokens"),
+        (generate("x".into(), 1, |request| request.stop = vec![String::new()]), "stop string"),
+        (generate("x".into(), 1, |request| request.sampling.temperature = -1.0), "temperature"),
+        (generate("x".into(), 1, |request| request.sampling.top_p = Some(0.0)), "top_p"),
+    ] {
+        let error = try_answer(&fixture("gpt2"), &Settings::default(), &[score(&long, &[&[5]]), request]).unwrap_err();
+        assert!(error.request() == Some(1) && error.to_string().contains(want), "{error}");
+    }
+    let cramped = Settings { cache_bytes: Some(40_000), ..Settings::default() };
+    let error = try_answer(&fixture("gpt2"), &cramped, &[score(&long, &[&[5]])]).unwrap_err();
+    assert!(error.to_string().contains("--cache-memory"), "{error}");
+}
+
+#[test]
+fn a_nan_is_blamed_on_the_request_that_meets_it_and_not_on_its_neighbour() {
+    let folder = copy_of("gpt2");
+    let path = folder.path().join("model.safetensors");
+    let mut bytes = std::fs::read(&path).unwrap();
+    let (header, metadata) = safetensors::SafeTensors::read_metadata(&bytes).unwrap();
+    let position_3 = 8 + header + metadata.info("transformer.wpe.weight").unwrap().data_offsets.0 + 3 * 24 * 4;
+    bytes[position_3..][..4].copy_from_slice(&f32::NAN.to_le_bytes());
+    std::fs::write(path, bytes).unwrap();
+    let requests = [score(&[5, 6], &[&[7, 8]]), score(&[5, 6, 7, 8], &[&[9]])];
+    let error = try_answer(&folder, &Settings::default(), &requests).unwrap_err();
+    assert!(matches!(error, Error::NotFinite { index: 1 }), "{error:?}");
+}

@@ -1,0 +1,53 @@
+/// Why a model could not be opened or could not answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The model, its files or the settings are at fault, and the user can mend them.
+    #[error("{0}")]
+    Input(String),
+    /// The request at `index` in its batch cannot be run.
+    #[error("{problem}")]
+    Request { index: usize, problem: String },
+    /// The model's output for the request at `index` held a NaN or an infinity.
+    #[error("the model's scores are not finite; its weights may be damaged, or overflow in this dtype")]
+    NotFinite { index: usize },
+    /// Anything else: the network, the disk, a library.
+    #[error("{0}")]
+    Failure(String),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// The position in its batch of the request that this error is about.
+    pub fn request(&self) -> Option<usize> {
+        match self {
+            Self::Request { index, .. } | Self::NotFinite { index } => Some(*index),
+            _ => None,
+        }
+    }
+
+    /// Whether the user's input, rather than the machine, is at fault.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(self, Self::Input(_) | Self::Request { .. })
+    }
+
+    pub(crate) fn in_request(self, index: usize) -> Self {
+        match self {
+            Self::Input(problem) => Self::Request { index, problem },
+            other => other,
+        }
+    }
+}
+
+impl From<candle_core::Error> for Error {
+    fn from(error: candle_core::Error) -> Self {
+        Self::Failure(error.to_string())
+    }
+}
+
+/// Returns early with an [`Error::Input`].
+macro_rules! refuse {
+    ($($message:tt)*) => { return Err($crate::Error::Input(format!($($message)*))) };
+}
+pub(crate) use refuse;

@@ -1,0 +1,31 @@
+//! hepta's inference engine. It knows nothing of scenarios.
+//!
+//! A [`Model`] takes a batch of [`Request`]s and hands each [`Response`] to a [`Sink`] as it finishes.
+//! [`LocalModel`] is the one that runs in this process: it tokenises the batch, sorts it into a prefix tree, packs
+//! the tree into steps and runs them through one decoder, on the tuned CPU back end or on candle tensors.
+
+mod arch;
+mod backend;
+mod cost;
+mod engine;
+mod error;
+mod load;
+mod local;
+mod model;
+mod plan;
+mod request;
+mod settings;
+#[cfg(test)]
+mod testing;
+mod text;
+
+pub use cost::{Cost, Work};
+pub use error::{Error, Result};
+pub use load::{DownloadProgress, Hub, ModelFiles};
+pub use local::LocalModel;
+pub use model::{Description, Model, Sink, Tokenize};
+pub use request::{
+    Alternative, Finish, GenerateRequest, Generation, Message, Request, Response, Sampling, Score, ScoreRequest, Text,
+};
+pub use settings::{Chat, Dtype, Kernel, Settings};
+pub use text::Tokenizer;

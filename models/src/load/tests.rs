@@ -1,0 +1,74 @@
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::testing::*;
+use crate::{LocalModel, Request, ScoreRequest, Settings};
+
+fn refusal(folder: &TempDir) -> String {
+    let error = LocalModel::open(&files(folder), &Settings::default()).err().expect("the model is refused");
+    assert!(error.is_bad_input());
+    error.to_string()
+}
+
+fn with_tensors_renamed(family: &str, rename: impl Fn(&str) -> String) -> TempDir {
+    let folder = copy_of(family);
+    let bytes = std::fs::read(folder.path().join("model.safetensors")).unwrap();
+    let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap().tensors();
+    let renamed = tensors.into_iter().map(|(name, tensor)| (rename(&name), tensor));
+    safetensors::serialize_to_file(renamed, None, &folder.path().join("model.safetensors")).unwrap();
+    folder
+}
+
+#[test]
+fn a_tied_head_loads_under_either_name_and_a_prefix_is_optional() {
+    let request = [Request::Score(ScoreRequest::new("one".into(), vec![" two".into()]))];
+    for (family, from, to) in [("llama", "model.embed_tokens", "lm_head"), ("gpt2", "transformer.", "")] {
+        let renamed = with_tensors_renamed(family, |name| name.replace(from, to));
+        assert_eq!(
+            answer(&renamed, &Settings::default(), &request),
+            answer(&fixture(family), &Settings::default(), &request)
+        );
+    }
+}
+
+#[test]
+fn a_configuration_that_cannot_be_honoured_is_refused_by_name() {
+    for (key, value, want) in [
+        ("model_type", json!("mamba"), "`mamba` is unsupported"),
+        ("architectures", json!(["LlamaForSequenceClassification"]), "not a language model"),
+        ("rope_scaling", json!({"rope_type": "yarn"}), "`rope_scaling` to the type `yarn`"),
+        ("quantization_config", json!({"bits": 4}), "`quantization_config`"),
+        ("hidden_act", json!("mish"), "`mish`"),
+        ("num_attention_heads", json!(0), "`num_attention_heads` to 0"),
+        ("num_key_value_heads", json!(4), "not a multiple"),
+        ("vocab_size", json!("many"), "bad `vocab_size`"),
+        ("intermediate_size", json!(64), "[70, 48], but config.json implies [64, 48]"),
+        ("tie_word_embeddings", json!(false), "no tensor `lm_head.weight`"),
+    ] {
+        let folder = copy_of("llama");
+        edit(&folder, "config.json", |config| config[key] = value);
+        assert!(refusal(&folder).contains(want), "{}", refusal(&folder));
+    }
+}
+
+#[test]
+fn damaged_weights_are_refused_with_the_files_name() {
+    let whole = std::fs::read(fixture("llama").join("model.safetensors")).unwrap();
+    for length in [0, 5, 100, whole.len() - 1] {
+        let folder = copy_of("llama");
+        std::fs::write(folder.path().join("model.safetensors"), &whole[..length]).unwrap();
+        assert!(refusal(&folder).contains("model.safetensors is cut off"), "{}", refusal(&folder));
+    }
+    let pointer = copy_of("llama");
+    std::fs::write(pointer.path().join("model.safetensors"), "version https://git-lfs.github.com/spec/v1\n").unwrap();
+    assert!(refusal(&pointer).contains("Git LFS pointer"));
+}
+
+#[test]
+fn a_shard_must_exist_inside_the_folder() {
+    for (shard, want) in [("gone.safetensors", "no gone.safetensors"), ("../model.safetensors", "outside")] {
+        let folder = copy_of("gpt_neox");
+        edit(&folder, "model.safetensors.index.json", |index| index["weight_map"]["extra"] = shard.into());
+        assert!(refusal(&folder).contains(want), "{}", refusal(&folder));
+    }
+}

@@ -1,0 +1,78 @@
+//! The seam between evaluation and inference.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Request, Response, Result, Work};
+
+/// Something that answers requests.
+pub trait Model {
+    fn description(&self) -> &Description;
+
+    fn tokenizer(&self) -> &dyn Tokenize;
+
+    /// The files whose contents, with [`Description::fingerprint`], decide every answer.
+    fn weight_files(&self) -> Vec<PathBuf>;
+
+    /// Answers the requests in any order, and returns what was really computed.
+    fn answer(&mut self, requests: &[Request], sink: &mut dyn Sink) -> Result<Work>;
+
+    /// Frees the weights; the next answer loads them again.
+    fn unload(&mut self);
+}
+
+/// What building a prompt needs to know about a model.
+pub trait Tokenize: Sync {
+    /// The most tokens that the model can be fed.
+    fn window(&self) -> usize;
+
+    /// Whether prompts should be sent as conversations.
+    fn uses_chat(&self) -> bool;
+
+    /// The tokens of the request's longest sequence, counting all that it may generate.
+    fn length(&self, request: &Request) -> Result<usize>;
+
+    /// The tokens of a text, with no special tokens added.
+    fn encode(&self, text: &str) -> Result<Vec<u32>>;
+
+    /// The token that stands for an empty context.
+    fn start_token(&self) -> Result<u32>;
+}
+
+/// Receives responses as they finish.
+pub trait Sink: Send {
+    /// Takes the response to the request at `index`. Breaking abandons the rest of the batch.
+    fn response(&mut self, index: usize, response: Response) -> ControlFlow<()>;
+
+    /// Hears the estimated share of the batch's work that is done, from 0 to 1.
+    fn progress(&mut self, _done: f64) {}
+}
+
+/// Collects responses by their index.
+impl Sink for Vec<Option<Response>> {
+    fn response(&mut self, index: usize, response: Response) -> ControlFlow<()> {
+        if self.len() <= index {
+            self.resize(index + 1, None);
+        }
+        self[index] = Some(response);
+        ControlFlow::Continue(())
+    }
+}
+
+/// A model with every `auto` setting resolved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Description {
+    pub architecture: String,
+    pub parameters: u64,
+    pub window: usize,
+    /// The hub commit, for a model that came from the hub.
+    pub revision: Option<String>,
+    pub dtype: String,
+    pub kernel: String,
+    pub chat: bool,
+    /// A hash of all that decides an answer besides the weights and the request.
+    pub fingerprint: String,
+}

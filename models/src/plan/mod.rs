@@ -1,0 +1,47 @@
+//! Token sequences to a prefix tree to packed steps. Nothing here touches a tensor.
+
+mod pages;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use pages::{PAGE, PageCopy, PageId};
+pub use scheduler::{Scheduler, pages_needed};
+pub use tree::{Read, Sequence};
+
+/// Where a row stands: its position, in the sequence whose pages `Step::tables[table]` lists.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub position: usize,
+    pub table: usize,
+}
+
+/// One forward pass: rows from many sequences, end to end, with no padding.
+///
+/// In each layer a back end writes every row's key and value to its slot, then makes the copies in order, and only
+/// then attends.
+#[derive(Debug, Default)]
+pub struct Step {
+    pub tokens: Vec<u32>,
+    pub places: Vec<Place>,
+    pub tables: Vec<Vec<PageId>>,
+    pub copies: Vec<PageCopy>,
+    /// The rows that reach the head, ascending.
+    pub read_rows: Vec<usize>,
+    /// For each of `read_rows`, who wants it.
+    pub reads: Vec<Vec<Read>>,
+    /// One more than the largest page id handed out so far.
+    pub page_count: usize,
+}
+
+impl Step {
+    pub fn len(&self) -> usize {
+        self.tokens.len()
+    }
+
+    /// The page that holds a row's key and value, and the slot within it.
+    pub fn slot(&self, place: Place) -> (PageId, usize) {
+        (self.tables[place.table][place.position / PAGE], place.position % PAGE)
+    }
+}

@@ -1,0 +1,57 @@
+//! What the crate's tests share.
+
+use std::path::{Path, PathBuf};
+
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Hub, LocalModel, Model, ModelFiles, Request, Response, Result, Settings, Work};
+
+pub const FAMILIES: [&str; 3] = ["llama", "gpt2", "gpt_neox"];
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
+/// A tiny random checkpoint; see `tests/fixtures/make.py`.
+pub fn fixture(family: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(family)
+}
+
+pub fn copy_of(family: &str) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for entry in std::fs::read_dir(fixture(family)).unwrap().map(Result::unwrap) {
+        std::fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+    }
+    folder
+}
+
+pub fn read_json(path: PathBuf) -> Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+pub fn edit(folder: &TempDir, file: &str, change: impl FnOnce(&mut Value)) {
+    let mut json = read_json(folder.path().join(file));
+    change(&mut json);
+    std::fs::write(folder.path().join(file), json.to_string()).unwrap();
+}
+
+pub fn files(folder: &impl AsRef<Path>) -> ModelFiles {
+    ModelFiles::open(folder.as_ref().to_str().unwrap(), &Hub::new(true)).unwrap()
+}
+
+pub fn try_answer(
+    folder: &impl AsRef<Path>,
+    settings: &Settings,
+    requests: &[Request],
+) -> Result<(Vec<Response>, Work)> {
+    let mut responses: Vec<Option<Response>> = Vec::new();
+    let work = LocalModel::open(&files(folder), settings)?.answer(requests, &mut responses)?;
+    assert_eq!(responses.len(), requests.len());
+    Ok((responses.into_iter().map(Option::unwrap).collect(), work))
+}
+
+pub fn answer(folder: &impl AsRef<Path>, settings: &Settings, requests: &[Request]) -> Vec<Response> {
+    try_answer(folder, settings, requests).unwrap().0
+}

@@ -1,0 +1,11 @@
+//! The one place that turns text into tokens and back: special tokens, chat templates, boundaries, stop strings.
+
+mod boundary;
+mod chat;
+mod output;
+#[cfg(test)]
+mod tests;
+mod tokenizer;
+
+pub use boundary::Scored;
+pub use tokenizer::Tokenizer;

@@ -1,0 +1,150 @@
+//! A model's tokenizer, with the special tokens that its files declare.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::chat::Template;
+use crate::arch::Config;
+use crate::error::refuse;
+use crate::{Chat, Error, Message, ModelFiles, Request, Result, Text, Tokenize};
+
+/// All that is needed to build a model's prompts, without its weights.
+pub struct Tokenizer {
+    inner: tokenizers::Tokenizer,
+    pub(crate) config: Config,
+    /// The special tokens that go before a text.
+    prefix: Vec<u32>,
+    start: Option<u32>,
+    pub(crate) eos: BTreeSet<u32>,
+    /// Ordinary text to decode before generated tokens, since some decoders drop the space that starts a text.
+    pub(super) anchor: (Vec<u32>, String),
+    template: Option<Template>,
+    /// Covers the vocabulary, the special tokens and the template.
+    pub(crate) hash: blake3::Hash,
+}
+
+impl Tokenizer {
+    pub fn open(files: &ModelFiles, chat: Chat) -> Result<Self> {
+        let model = files.config()?;
+        let config = Config::parse(&model)?;
+        let definition = files.text("tokenizer.json")?.ok_or_else(|| files.missing("tokenizer.json"))?;
+        let mut inner: tokenizers::Tokenizer =
+            definition.parse().map_err(|error| Error::Input(format!("tokenizer.json is not valid: {error}")))?;
+        // Training scripts leave these in the file, where they would silently cut or pad every prompt.
+        inner.with_padding(None).with_truncation(None).map_err(failure)?;
+
+        let settings = files.json("tokenizer_config.json")?.unwrap_or_default();
+        let named = |key: &str| token_text(&settings[key]).and_then(|text| inner.token_to_id(text));
+        let bos = named("bos_token").or(token_ids(&model["bos_token_id"]).next());
+        let generation = files.json("generation_config.json")?.unwrap_or_default();
+        let eos: Vec<u32> = named("eos_token")
+            .into_iter()
+            .chain(token_ids(&model["eos_token_id"]))
+            .chain(token_ids(&generation["eos_token_id"]))
+            .collect();
+
+        let probe = inner.encode_fast("a", true).map_err(failure)?;
+        let leading = probe.get_special_tokens_mask().iter().take_while(|&&special| special == 1).count();
+        let prefix = match settings["add_bos_token"].as_bool() {
+            Some(true) if leading == 0 => Vec::from_iter(bos),
+            Some(false) => Vec::new(),
+            _ => probe.get_ids()[..leading].to_vec(),
+        };
+
+        let source = if chat == Chat::Off { None } else { Template::find(files, &settings)? };
+        if chat == Chat::On && source.is_none() {
+            refuse!("chat is on, but the tokenizer has no chat template");
+        }
+        let text_of = |id: Option<u32>| id.and_then(|id| inner.id_to_token(id));
+        let specials = [
+            ("bos_token", text_of(bos)),
+            ("eos_token", text_of(eos.first().copied())),
+            ("unk_token", text_of(named("unk_token"))),
+            ("pad_token", text_of(named("pad_token"))),
+        ];
+        let start = prefix.first().copied().or(bos).or(eos.first().copied());
+        let identity = serde_json::json!([prefix, start, eos, source, specials]).to_string();
+        let hash = blake3::Hasher::new().update(definition.as_bytes()).update(identity.as_bytes()).finalize();
+        let template = source.map(|source| Template::new(&source, specials)).transpose()?;
+
+        let anchor = inner.encode_fast("a", false).map_err(failure)?.get_ids().to_vec();
+        let anchor_text = inner.decode(&anchor, false).map_err(failure)?;
+        let eos = eos.into_iter().collect();
+        Ok(Self { inner, config, prefix, start, eos, anchor: (anchor, anchor_text), template, hash })
+    }
+
+    /// A conversation as the chat template writes it, up to the start of the assistant's reply.
+    pub fn render(&self, messages: &[Message]) -> Result<String> {
+        match &self.template {
+            Some(template) => template.render(messages),
+            None => refuse!("a conversation needs a chat template, and chat is off or the tokenizer has none"),
+        }
+    }
+
+    /// The text of some tokens, special ones included.
+    pub fn decode(&self, tokens: &[u32]) -> Result<String> {
+        self.inner.decode(tokens, false).map_err(failure)
+    }
+
+    /// The tokens that a context or prompt is fed as. An empty one is the start token.
+    pub fn prompt(&self, text: &Text, add_special_tokens: bool) -> Result<Vec<u32>> {
+        let tokens = match text {
+            Text::Plain(text) => self.encode_start(text, add_special_tokens)?,
+            Text::Chat(messages) => self.encode_start(&self.render(messages)?, add_special_tokens)?,
+            Text::Tokens(tokens) => tokens.clone(),
+        };
+        Ok(if tokens.is_empty() { vec![self.start_token()?] } else { tokens })
+    }
+
+    /// Encodes text that starts a sequence. One that already spells out its BOS, as templates do, gets no second.
+    pub(super) fn encode_start(&self, text: &str, add_special_tokens: bool) -> Result<Vec<u32>> {
+        let tokens = self.encode(text)?;
+        let wants_prefix = add_special_tokens && !tokens.starts_with(&self.prefix);
+        Ok(if wants_prefix { [&self.prefix[..], &tokens].concat() } else { tokens })
+    }
+}
+
+impl Tokenize for Tokenizer {
+    fn window(&self) -> usize {
+        self.config.window
+    }
+
+    fn uses_chat(&self) -> bool {
+        self.template.is_some()
+    }
+
+    fn length(&self, request: &Request) -> Result<usize> {
+        Ok(match request {
+            Request::Score(request) => {
+                self.scored(request)?.iter().map(|scored| scored.tokens.len()).max().unwrap_or(0)
+            }
+            Request::Generate(request) => {
+                self.prompt(&request.prompt, request.add_special_tokens)?.len().saturating_add(request.max_tokens)
+            }
+        })
+    }
+
+    fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.inner.encode_fast(text, false).map_err(failure)?.get_ids().to_vec())
+    }
+
+    fn start_token(&self) -> Result<u32> {
+        self.start.ok_or_else(|| Error::Input("the context is empty, and the model has no BOS or EOS token".into()))
+    }
+}
+
+fn failure(error: tokenizers::Error) -> Error {
+    Error::Input(format!("the tokenizer failed: {error}"))
+}
+
+/// A special token is saved either as its text or as an object that holds it.
+fn token_text(value: &Value) -> Option<&str> {
+    value.as_str().or(value["content"].as_str())
+}
+
+/// One id or a list of them.
+fn token_ids(value: &Value) -> impl Iterator<Item = u32> {
+    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    values.iter().filter_map(|id| id.as_u64()?.try_into().ok())
+}
