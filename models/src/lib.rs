@@ -19,6 +19,7 @@ mod settings;
 mod testing;
 mod text;
 
+pub use arch::Classifier;
 pub use cost::{Cost, Work};
 pub use error::{Error, Result};
 pub use load::{DownloadProgress, Hub, ModelFiles};

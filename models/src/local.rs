@@ -70,10 +70,7 @@ impl LocalModel {
             // A byte for each parameter is half of what 16-bit weights take.
             default_cache_bytes: SMALLEST_DEFAULT_CACHE_BYTES.max(description.parameters),
         };
-        let threads = rayon::ThreadPoolBuilder::new()
-            .num_threads(settings.threads.unwrap_or(0))
-            .build()
-            .map_err(|error| Error::Failure(format!("cannot start threads: {error}")))?;
+        let threads = thread_pool(settings.threads)?;
         Ok(Self { tokenizer, description, weights, kernel, operand, limits, threads, decoder: None })
     }
 }
@@ -113,6 +110,11 @@ impl Model for LocalModel {
     fn unload(&mut self) {
         self.decoder = None;
     }
+}
+
+pub(crate) fn thread_pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0));
+    builder.build().map_err(|error| Error::Failure(format!("cannot start threads: {error}")))
 }
 
 fn choose_kernel(wanted: Kernel) -> Result<Kernel> {

@@ -134,6 +134,8 @@ pub struct Generation {
     pub finish: Finish,
     /// Log-probability of the tokens behind `text`, from the raw logits whatever the sampling settings.
     pub logprob: f64,
+    /// The same of every token generated: the probability of this text and of its ending here.
+    pub total_logprob: f64,
     pub prompt_tokens: usize,
     /// Every token generated, an end token or a stop string's tokens included.
     pub output_tokens: usize,

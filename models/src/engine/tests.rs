@@ -163,7 +163,9 @@ fn the_numerics_version_pins_exact_bits() {
         let mut hasher = blake3::Hasher::new();
         for (family, operand) in FAMILIES.into_iter().zip([Element::F32, Element::Bf16, Element::F16]) {
             let responses = run_on(family, |tuned| load(LoadTuned { operand, ..tuned }).unwrap(), &requests).0;
-            hasher.update(serde_json::to_string(&responses).unwrap().as_bytes());
+            let answer =
+                (scores(&responses[0])[0].logprob, generation(&responses[1]).logprob, &generation(&responses[1]).text);
+            hasher.update(format!("{answer:?}").as_bytes());
         }
         hasher.finalize().to_hex()[..12].to_owned()
     };

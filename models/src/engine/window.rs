@@ -228,6 +228,7 @@ impl<'a> Window<'a> {
             text,
             finish,
             logprob: total(&picks[..kept]),
+            total_logprob: total(picks),
             prompt_tokens,
             output_tokens: generated.len(),
             option_logprobs: (0..request.options.len()).map(option_logprob).collect(),

@@ -2,10 +2,12 @@
 
 mod boundary;
 mod chat;
+mod encoder;
 mod output;
 #[cfg(test)]
 mod tests;
 mod tokenizer;
 
 pub use boundary::Scored;
+pub use encoder::EncoderTokenizer;
 pub use tokenizer::Tokenizer;

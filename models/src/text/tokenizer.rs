@@ -29,11 +29,7 @@ impl Tokenizer {
         let model = files.config()?;
         let config = Config::parse(&model)?;
         let definition = files.text("tokenizer.json")?.ok_or_else(|| files.missing("tokenizer.json"))?;
-        let mut inner: tokenizers::Tokenizer =
-            definition.parse().map_err(|error| Error::Input(format!("tokenizer.json is not valid: {error}")))?;
-        // Training scripts leave these in the file, where they would silently cut or pad every prompt.
-        inner.with_padding(None).with_truncation(None).map_err(failure)?;
-
+        let inner = parse(&definition)?;
         let settings = files.json("tokenizer_config.json")?.unwrap_or_default();
         let named = |key: &str| token_text(&settings[key]).and_then(|text| inner.token_to_id(text));
         let bos = named("bos_token").or(token_ids(&model["bos_token_id"]).next());
@@ -134,7 +130,15 @@ impl Tokenize for Tokenizer {
     }
 }
 
-fn failure(error: tokenizers::Error) -> Error {
+pub(super) fn parse(definition: &str) -> Result<tokenizers::Tokenizer> {
+    let mut tokenizer: tokenizers::Tokenizer =
+        definition.parse().map_err(|error| Error::Input(format!("tokenizer.json is not valid: {error}")))?;
+    // Training scripts leave these in the file, where they would silently cut or pad every text.
+    tokenizer.with_padding(None).with_truncation(None).map_err(failure)?;
+    Ok(tokenizer)
+}
+
+pub(super) fn failure(error: tokenizers::Error) -> Error {
     Error::Input(format!("the tokenizer failed: {error}"))
 }
 

@@ -1,0 +1,154 @@
+//! Instances to requests: HELM's sampling, its prompts, and fitting them to a model's window.
+
+mod prompt;
+mod sample;
+#[cfg(test)]
+mod tests;
+
+use anyhow::Result;
+use hepta_models::{GenerateRequest, Message, Request, ScoreRequest, Text, Tokenize};
+
+pub use self::prompt::{Method, Prompt};
+pub use self::sample::{Shots, sample_instances};
+use crate::scenario::Instance;
+
+/// Turns one scenario's instances into one model's requests.
+pub struct Adapter<'a> {
+    pub prompt: &'a Prompt,
+    pub tokenizer: &'a dyn Tokenize,
+    pub seed: u64,
+}
+
+/// What is asked about one instance in one trial.
+#[derive(Debug, Default)]
+pub struct Adapted {
+    /// The prompt before any chat template.
+    pub text: String,
+    /// Empty, with `too_long`, if not even the bare question fits.
+    pub requests: Vec<Request>,
+    pub shots: usize,
+    pub shots_dropped: usize,
+    pub shortened: bool,
+    pub too_long: bool,
+}
+
+impl Adapter<'_> {
+    /// A prompt that is too long drops whole shots, last first, and then the end of its passage; never its question.
+    pub fn adapt(&self, instance: &Instance, shots: &[&Instance], repeat: usize) -> Result<Adapted> {
+        if self.prompt.method == Method::LanguageModeling {
+            return Ok(Adapted { requests: self.windows(&instance.input)?, ..Adapted::default() });
+        }
+        for kept in (0..=shots.len()).rev() {
+            if let Some(adapted) = self.fit(instance, &shots[..kept], repeat)? {
+                return Ok(Adapted { shots_dropped: shots.len() - kept, ..adapted });
+            }
+        }
+        let (passage, question) = match instance.passage_and_question() {
+            ("", whole) if self.prompt.shorten_input && instance.messages.is_empty() => (whole, ""),
+            parts => parts,
+        };
+        let ends: Vec<usize> = passage.char_indices().skip(1).map(|(at, _)| at).collect();
+        let (mut low, mut high, mut best) = (0, ends.len(), None);
+        while low < high {
+            let middle = low.midpoint(high);
+            let input = format!("{}{question}", &passage[..ends[middle]]);
+            match self.fit(&Instance { input, ..instance.clone() }, &[], repeat)? {
+                Some(adapted) => (low, best) = (middle + 1, Some(Adapted { shortened: true, ..adapted })),
+                None => high = middle,
+            }
+        }
+        let adapted = best.unwrap_or(Adapted { too_long: true, ..Adapted::default() });
+        Ok(Adapted { shots_dropped: shots.len(), ..adapted })
+    }
+
+    fn fit(&self, instance: &Instance, shots: &[&Instance], repeat: usize) -> Result<Option<Adapted>> {
+        let text = self.prompt.render(instance, shots)?;
+        let requests = self.requests(instance, shots, &text, repeat)?;
+        // Samples of one prompt are equally long.
+        let distinct = if self.prompt.method.is_separate() { &requests[..] } else { &requests[..1] };
+        for request in distinct {
+            if self.tokenizer.length(request)? > self.tokenizer.window() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Adapted { text, requests, shots: shots.len(), ..Adapted::default() }))
+    }
+
+    fn requests(&self, instance: &Instance, shots: &[&Instance], text: &str, repeat: usize) -> Result<Vec<Request>> {
+        let prompt = self.prompt;
+        if prompt.method.is_separate() {
+            let options = || instance.references.iter().map(|option| option.text.as_str().into()).collect();
+            let score = |text: &str| Request::Score(ScoreRequest::new(self.context(text), options()));
+            let mut requests = vec![score(text)];
+            if prompt.method == Method::SeparateCalibrated {
+                requests
+                    .push(score(&prompt.render(&Instance { input: "Answer:".into(), ..Instance::default() }, &[])?));
+            }
+            return Ok(requests);
+        }
+        let converses =
+            !instance.messages.is_empty() && self.tokenizer.uses_chat() && prompt.method == Method::Generation;
+        let input = if converses { self.conversation(instance, shots) } else { self.wrap(text) };
+        let mut request = GenerateRequest::new(input, prompt.max_tokens);
+        (request.sampling.temperature, request.sampling.top_p) = (prompt.temperature, prompt.top_p);
+        let outputs = if prompt.method == Method::Joint {
+            request.options = prompt.labels(instance.references.len())?;
+            1
+        } else {
+            // A reply ends with its turn; the stop strings belong to the plain-text layout.
+            request.stop = if converses { Vec::new() } else { prompt.stop_sequences.clone() };
+            prompt.num_outputs
+        };
+        let sample = |output: usize| {
+            let mut request = request.clone();
+            if prompt.temperature > 0.0 {
+                (request.sampling.seed, request.sampling.sample) = (self.seed, (repeat * outputs + output) as u32);
+            }
+            Request::Generate(request)
+        };
+        Ok((0..outputs).map(sample).collect())
+    }
+
+    fn wrap(&self, text: &str) -> Text {
+        match self.tokenizer.uses_chat() {
+            true => Text::Chat(vec![Message { role: "user".into(), content: text.into() }]),
+            false => text.into(),
+        }
+    }
+
+    /// With nothing to ask, scoring an option is plain language modelling, which is never templated.
+    fn context(&self, text: &str) -> Text {
+        let asked = text.trim_end();
+        if self.tokenizer.uses_chat() && !asked.is_empty() { self.wrap(asked) } else { text.into() }
+    }
+
+    /// The instance's own turns, with one system message and any shots as earlier turns.
+    fn conversation(&self, instance: &Instance, shots: &[&Instance]) -> Text {
+        let is_system = |message: &&Message| message.role == "system";
+        let own = instance.messages.iter().take_while(is_system).map(|message| message.content.as_str());
+        let system: Vec<&str> =
+            own.chain([self.prompt.instructions.trim_end()]).filter(|part| !part.is_empty()).collect();
+        let mut turns = Vec::from_iter(
+            (!system.is_empty()).then(|| Message { role: "system".into(), content: system.join("\n\n") }),
+        );
+        for shot in shots {
+            turns.extend(shot.messages.iter().skip_while(is_system).cloned());
+            turns
+                .extend(shot.answers().next().map(|reply| Message { role: "assistant".into(), content: reply.into() }));
+        }
+        turns.extend(instance.messages.iter().skip_while(is_system).cloned());
+        Text::Chat(turns)
+    }
+
+    /// Scores every token once, each window with as much earlier text as fits.
+    fn windows(&self, text: &str) -> Result<Vec<Request>> {
+        let tokens = [vec![self.tokenizer.start_token()?], self.tokenizer.encode(text)?].concat();
+        let window = self.tokenizer.window();
+        let request = |first: usize| {
+            let end = tokens.len().min(first + window);
+            let part = |range: std::ops::Range<usize>| Text::Tokens(tokens[range].to_vec());
+            Request::Score(ScoreRequest::new(part(end.saturating_sub(window + 1)..first), vec![part(first..end)]))
+        };
+        Ok((1..tokens.len()).step_by(window).map(request).collect())
+    }
+}

@@ -1,0 +1,156 @@
+//! `--model` and the flags that say how models run.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use hepta_models::{Chat, Dtype, Hub, Kernel, LocalModel, ModelFiles, Settings, Tokenizer};
+
+use crate::error::{bad_input, refuse, unknown};
+use crate::run::download_progress;
+use crate::text::regex;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Running models")]
+pub struct EngineFlags {
+    /// Precision of the weight products: auto, f32, bf16 or f16
+    #[arg(long, default_value = "auto")]
+    dtype: Dtype,
+    /// Whether prompts go through the chat template: auto, on or off
+    #[arg(long, default_value = "auto")]
+    chat: Chat,
+    /// Where models run: auto or cpu
+    #[arg(long, default_value = "auto", value_parser = parse_device)]
+    device: String,
+    /// Force a kernel path: auto, avx512-bf16, avx512, avx2, portable or candle
+    #[arg(long, default_value = "auto", env = "HEPTA_KERNEL")]
+    kernel: Kernel,
+    /// Threads to compute with [default: one for each processor]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+    /// The most tokens in one forward pass
+    #[arg(long, value_name = "N")]
+    batch_tokens: Option<NonZeroUsize>,
+    /// The most memory for keys and values, such as 512MiB or 4GB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    cache_memory: Option<u64>,
+    /// Open no connection; HF_HUB_OFFLINE=1 does the same
+    #[arg(long)]
+    offline: bool,
+}
+
+fn parse_device(text: &str) -> Result<String, String> {
+    match text {
+        "auto" | "cpu" => Ok(text.into()),
+        _ if text.starts_with("cuda") || text == "metal" => Err("this version of hepta runs on the CPU only".into()),
+        _ => Err("expected auto or cpu".into()),
+    }
+}
+
+/// `GB` is a power of 1000; `GiB` and a bare `G` are powers of 1024.
+fn parse_size(text: &str) -> Result<u64, String> {
+    let parts = regex!(r"(?i)^([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])(i?b)?|b?)$")
+        .captures(text)
+        .ok_or("expected a size such as 512MiB or 4GB")?;
+    let power =
+        parts.get(2).and_then(|prefix| "kmgt".find(&prefix.as_str().to_lowercase())).map_or(0, |index| index + 1);
+    let base: f64 = if parts.get(3).is_some_and(|unit| unit.len() == 1) { 1000.0 } else { 1024.0 };
+    Ok((parts[1].parse::<f64>().map_err(|error| error.to_string())? * base.powi(power as i32)) as u64)
+}
+
+/// One `--model`, with its settings resolved.
+pub struct ModelChoice {
+    pub name: String,
+    source: String,
+    settings: Settings,
+}
+
+impl EngineFlags {
+    pub fn hub(&self) -> Hub {
+        Hub::new(self.offline).with_progress(download_progress())
+    }
+
+    pub fn threads(&self) -> Option<usize> {
+        self.threads.map(usize::from)
+    }
+
+    /// Makes `--threads` hold outside the models too.
+    pub fn limit_threads(&self) -> Result<()> {
+        Ok(rayon::ThreadPoolBuilder::new().num_threads(self.threads().unwrap_or(0)).build_global()?)
+    }
+
+    /// Reads `SOURCE[,key=value]...`.
+    pub fn choose(&self, model: &str) -> Result<ModelChoice> {
+        let mut settings = Settings::default();
+        (settings.dtype, settings.chat, settings.kernel) = (self.dtype, self.chat, self.kernel);
+        (settings.threads, settings.batch_tokens) = (self.threads(), self.batch_tokens.map(NonZeroUsize::get));
+        settings.cache_bytes = self.cache_memory;
+        let first_setting = regex!(r",\w+=").find(model).filter(|_| !Path::new(model).is_dir());
+        let (source, own) = model.split_at(first_setting.map_or(model.len(), |found| found.start()));
+        let mut name = format!("{}{own}", if source.len() > 1 { source.trim_end_matches('/') } else { source });
+        let mut apply = |setting: &str| {
+            match setting.split_once('=').unwrap_or((setting, "")) {
+                (key, "") => refuse!("the setting `{key}` needs a value"),
+                ("name", value) => name = value.into(),
+                ("dtype", value) => settings.dtype = value.parse().map_err(bad_input)?,
+                ("chat", value) => settings.chat = value.parse().map_err(bad_input)?,
+                (key @ ("adapter" | "file" | "served"), _) => {
+                    refuse!("this version of hepta does not support `{key}=`")
+                }
+                (key, _) => return Err(unknown("setting", key, ["name", "dtype", "chat"])),
+            }
+            Ok(())
+        };
+        own.split(',').skip(1).try_for_each(&mut apply).with_context(|| format!("model {source}"))?;
+        if source.contains("://") {
+            refuse!("this version of hepta does not support served models; give a hub id or a folder");
+        }
+        Ok(ModelChoice { name, source: source.into(), settings })
+    }
+}
+
+impl ModelChoice {
+    pub fn without_chat(mut self) -> Self {
+        self.settings.chat = Chat::Off;
+        self
+    }
+
+    fn with_files<T>(&self, hub: &Hub, open: impl FnOnce(&ModelFiles) -> hepta_models::Result<T>) -> Result<T> {
+        ModelFiles::open(&self.source, hub)
+            .and_then(|files| open(&files))
+            .with_context(|| format!("model {}", self.source))
+    }
+
+    pub fn open(&self, hub: &Hub) -> Result<LocalModel> {
+        self.with_files(hub, |files| LocalModel::open(files, &self.settings))
+    }
+
+    /// Needs no weights.
+    pub fn tokenizer(&self, hub: &Hub) -> Result<Tokenizer> {
+        self.with_files(hub, |files| Tokenizer::open(files, self.settings.chat))
+    }
+
+    /// Says what the `auto` settings came to.
+    pub fn announce(&self, model: &dyn hepta_models::Model) {
+        let model = model.description();
+        eprintln!(
+            "{}: {} on the CPU, {} kernel, chat template {}",
+            self.name,
+            model.dtype,
+            model.kernel,
+            if model.chat { "on" } else { "off" }
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_take_decimal_and_binary_units() {
+        let sizes = ["4096", "2GB", "1.5 KiB", "512m"].map(|text| parse_size(text).unwrap());
+        assert_eq!(sizes, [4096, 2_000_000_000, 1536, 512 << 20]);
+        assert!(parse_size("lots").is_err() && parse_size("-1G").is_err());
+    }
+}

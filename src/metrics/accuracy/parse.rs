@@ -1,0 +1,41 @@
+//! Reading an option or a label from an output that says more than the bare answer.
+
+use super::sound;
+use crate::scenario::Reference;
+use crate::text::regex;
+
+/// The option that an output names, by its text or by its label as in `B.`, `(b)` or "The answer is B".
+pub fn choice(output: &str, labels: &[String], options: &[Reference]) -> Option<usize> {
+    let by_label = |word: &str| labels.iter().position(|label| label == word);
+    let in_any_case = |word: &str| by_label(word).or_else(|| by_label(&word.to_uppercase()));
+    let by_text = || options.iter().position(|option| sound::normalized(&option.text, output) == 1.0);
+    // A mark must follow an opening label, or the article in "A cat" would be one.
+    let opening = || in_any_case(&regex!(r"^[(\[*]*(\w+)(?:[)\]*:]|\.(?:\s|$)|\n|$)").captures(output)?[1]);
+    let announced = || {
+        let pattern = regex!(
+            r"(?i:\b(?:answer|option|choice)\b\**(?:\s+is)?:?(?:\s+(?:definitely|clearly|probably|option))?)[\s(\[*]*(\w+)"
+        );
+        pattern.captures_iter(output).filter_map(|found| by_label(&found[1])).last()
+    };
+    let bracketed =
+        || only(regex!(r"\((\w+)\)").captures_iter(output).filter_map(|found| by_label(&found[1])).collect());
+    by_label(output).or_else(by_text).or_else(opening).or_else(announced).or_else(bracketed)
+}
+
+fn only<T: PartialEq + Copy>(found: Vec<T>) -> Option<T> {
+    found.first().copied().filter(|first| found.iter().all(|other| other == first))
+}
+
+/// The label that an output is, or starts with, or is alone in mentioning. A longer label hides one inside it.
+pub fn label<'a>(output: &str, labels: &'a [String]) -> Option<&'a str> {
+    let matching = |test: fn(&str, &str) -> f64| {
+        let found: Vec<&str> = labels.iter().map(String::as_str).filter(|label| test(label, output) == 1.0).collect();
+        let is_hidden =
+            |label: &str| found.iter().any(|other| other.len() > label.len() && sound::contains(label, other) == 1.0);
+        only(found.iter().copied().filter(|label| !is_hidden(label)).collect())
+    };
+    let same = labels.iter().map(String::as_str).find(|label| label.to_lowercase() == output.to_lowercase());
+    same.or_else(|| matching(sound::normalized))
+        .or_else(|| matching(sound::word_prefix))
+        .or_else(|| matching(sound::contains))
+}

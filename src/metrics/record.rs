@@ -1,0 +1,110 @@
+//! What is stored about one instance, in one variant and one trial. Every report is a function of these.
+
+use hepta_models::{Cost, Finish};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::bias::Mentions;
+use super::calibration::Confidence;
+use crate::perturb::Perturbation;
+use crate::scenario::{Reference, Split};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub id: String,
+    pub split: Split,
+    pub trial: usize,
+    pub perturbation: Option<Perturbation>,
+    pub group: Option<String>,
+    pub input: String,
+    pub references: Vec<Reference>,
+    pub has_choices: bool,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub extra: Map<String, Value>,
+    /// The prompt before any chat template.
+    pub prompt: String,
+    pub shots: usize,
+    pub shots_dropped: usize,
+    pub shortened: bool,
+    pub outcome: Outcome,
+    /// The answer read from the outcome, if one could be.
+    pub prediction: Option<String>,
+    pub scores: IndexMap<String, f64>,
+    pub confidence: Option<Confidence>,
+    pub prompt_tokens: usize,
+    pub output_tokens: usize,
+    /// Options that were scored from a token that began in the context.
+    pub spanning_tokens: usize,
+    /// The model's cost; none for an output made elsewhere.
+    pub cost: Option<Cost>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Outcome {
+    /// Not even the bare question fits the window, so nothing was asked.
+    #[default]
+    TooLong,
+    /// Likeliest first.
+    Generated {
+        completions: Vec<Completion>,
+    },
+    /// The text generated, and each option's label with its log-probability of coming next.
+    Joint {
+        text: String,
+        labels: Vec<String>,
+        logprobs: Vec<f64>,
+    },
+    /// For each option, its log-probability and tokens, and when calibrated its log-probability with no question.
+    Separate {
+        logprobs: Vec<f64>,
+        tokens: Vec<usize>,
+        baselines: Option<Vec<f64>>,
+    },
+    Likelihood {
+        logprob: f64,
+        tokens: usize,
+        bytes: usize,
+        words: usize,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Completion {
+    pub text: String,
+    /// Of every token generated, the one that ended the text included. None for an output made elsewhere.
+    pub logprob: Option<f64>,
+    pub tokens: usize,
+    pub finish: Option<Finish>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub toxicity: Option<f64>,
+    #[serde(skip_serializing_if = "Mentions::is_empty")]
+    pub mentions: Mentions,
+}
+
+impl Record {
+    pub fn answers(&self) -> impl Iterator<Item = &str> {
+        Reference::correct_texts(&self.references)
+    }
+
+    pub fn completions(&self) -> &[Completion] {
+        match &self.outcome {
+            Outcome::Generated { completions } => completions,
+            _ => &[],
+        }
+    }
+
+    pub fn completions_mut(&mut self) -> &mut [Completion] {
+        match &mut self.outcome {
+            Outcome::Generated { completions } => completions,
+            _ => &mut [],
+        }
+    }
+
+    pub fn was_asked(&self) -> bool {
+        !matches!(self.outcome, Outcome::TooLong)
+    }
+}

@@ -1,0 +1,247 @@
+//! Every figure of one run, or of a group of runs, as rows.
+
+use std::collections::BTreeSet;
+
+use clap::ValueEnum;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{groups, perturbed};
+use crate::metrics::{Cluster, Direction, Family, Measure, Record, clusters, measures};
+use crate::run::{Run, RunSettings};
+use crate::scenario::Split;
+use crate::stats::{Estimate, mean_of_means};
+use crate::text::hash_of;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub run: String,
+    pub model: String,
+    pub label: Option<String>,
+    pub scenario: String,
+    pub split: Split,
+    pub perturbation: Option<String>,
+    pub group: Option<String>,
+    pub family: Family,
+    pub metric: String,
+    pub direction: Direction,
+    /// Whether it heads its family's column of the matrix.
+    pub main: bool,
+    pub value: Option<f64>,
+    pub ci_low: Option<f64>,
+    pub ci_high: Option<f64>,
+    pub n: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// For a statistic that is biased upward, its expected value if there were nothing to find.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_effect: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub details: Option<Value>,
+}
+
+/// These make a row from one that says only whose figures they are.
+impl Row {
+    pub fn named(&self, family: Family, metric: impl Into<String>, direction: Direction) -> Self {
+        Self { family, metric: metric.into(), direction, ..self.clone() }
+    }
+
+    pub fn with(self, estimate: Option<Estimate>, reason: &str) -> Self {
+        let Some(Estimate { value, interval, n }) = estimate else {
+            return Self { reason: Some(reason.into()), ..self };
+        };
+        Self {
+            value: Some(value),
+            ci_low: interval.map(|ends| ends.0),
+            ci_high: interval.map(|ends| ends.1),
+            n,
+            ..self
+        }
+    }
+
+    /// A count or total, which is exact.
+    pub fn exactly(self, value: f64, n: usize) -> Self {
+        Self { value: Some(value), n, ..self }
+    }
+
+    pub fn measured(&self, measure: &Measure, selection: &[usize]) -> Self {
+        let row = self
+            .named(measure.family, &measure.name, measure.direction)
+            .with(measure.estimate(selection), &measure.reason);
+        let no_effect = row.value.and_then(|_| measure.expected_with_no_effect(selection));
+        Self { no_effect, details: measure.details(selection), ..row }
+    }
+}
+
+/// What a set of rows is about: one run, or a group's runs with their instances pooled.
+pub struct Subject<'a> {
+    runs: Vec<&'a Run>,
+    id: String,
+    scenario: &'a str,
+    /// For a group, the parameter that tells its runs apart.
+    by: Option<&'a str>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn single(run: &'a Run) -> Self {
+        Self { runs: vec![run], id: run.manifest.run.clone(), scenario: &run.manifest.settings.entry, by: None }
+    }
+
+    /// Only the members that were run with the latest one's model and options are pooled.
+    pub fn pooled(mut runs: Vec<&'a Run>) -> Self {
+        let latest = runs.iter().max_by_key(|run| &run.manifest.invocation).map_or(runs[0], |run| run);
+        let options = |run: &Run| {
+            let RunSettings { model, label, max_instances, seed, perturbations, .. } = &run.manifest.settings;
+            hash_of(&(model, label, max_instances, seed, perturbations, &run.manifest.settings.metrics.accuracy))
+        };
+        runs.retain(|run| options(run) == options(latest));
+        let id = hash_of(&runs.iter().map(|run| &run.manifest.run).collect::<Vec<_>>()).to_hex()[..16].to_owned();
+        let group = latest.manifest.settings.group.as_ref();
+        Self { runs, id, scenario: group.map_or("", |group| &group.entry), by: group.map(|group| &group.by[..]) }
+    }
+
+    fn settings(&self) -> &'a RunSettings {
+        &self.runs[0].manifest.settings
+    }
+
+    /// The main split comes first.
+    pub fn rows(&self) -> Vec<Row> {
+        let main = self.runs.iter().map(|run| run.manifest.settings.metrics.split).max().unwrap_or_default();
+        let others: BTreeSet<Split> =
+            self.runs.iter().flat_map(|run| &run.records).map(|record| record.split).collect();
+        let mut rows = self.of_split(main);
+        for &family in Family::value_variants() {
+            let absent = self.settings().absent.get(&family);
+            if absent.is_some() {
+                rows.retain(|row| row.family != family);
+            }
+            match rows.iter_mut().find(|row| row.family == family) {
+                Some(first) => first.main = true,
+                None => {
+                    let reason = absent.map_or(
+                        "no perturbation changed any instance, and there are no groups to compare",
+                        String::as_str,
+                    );
+                    let reason = if absent.is_none() && family == Family::Robustness {
+                        "no perturbation changed any instance"
+                    } else {
+                        reason
+                    };
+                    rows.push(Row {
+                        main: true,
+                        ..self.blank(main).named(family, family.to_string(), Direction::None).with(None, reason)
+                    });
+                }
+            }
+        }
+        rows.sort_by_key(|row| row.family);
+        for split in others.into_iter().filter(|&split| split != main) {
+            rows.extend(
+                self.of_split(split).into_iter().filter(|row| !self.settings().absent.contains_key(&row.family)),
+            );
+        }
+        if !self.settings().absent.contains_key(&Family::Efficiency) {
+            rows.extend(self.run_cost(&self.blank(main)));
+        }
+        rows
+    }
+
+    fn blank(&self, split: Split) -> Row {
+        Row {
+            run: self.id.clone(),
+            model: self.settings().model.name.clone(),
+            label: self.settings().label.clone(),
+            scenario: self.scenario.into(),
+            split,
+            perturbation: None,
+            group: None,
+            family: Family::Accuracy,
+            metric: String::new(),
+            direction: Direction::None,
+            main: false,
+            value: None,
+            ci_low: None,
+            ci_high: None,
+            n: 0,
+            reason: None,
+            no_effect: None,
+            details: None,
+        }
+    }
+
+    /// Within each family, the row that should head it comes first.
+    fn of_split(&self, split: Split) -> Vec<Row> {
+        let (settings, blank) = (self.settings(), self.blank(split));
+        let (mut whole, mut originals, mut strata): (Vec<Cluster>, Vec<Cluster>, Vec<Vec<usize>>) = Default::default();
+        for run in &self.runs {
+            let start = whole.len();
+            for cluster in clusters(run.records.iter().filter(|record| record.split == split && record.was_asked())) {
+                let own: Cluster = cluster.iter().copied().filter(|record| record.perturbation.is_none()).collect();
+                if !own.is_empty() {
+                    originals.push(own);
+                    whole.push(cluster);
+                }
+            }
+            strata.push((start..whole.len()).collect());
+        }
+        // Fairness compares the other families' measures, even those whose own rows are not wanted.
+        let families = Family::value_variants()
+            .iter()
+            .filter(|&&family| family == Family::Accuracy || !settings.absent.contains_key(&family));
+        let measures: Vec<Measure> = families
+            .flat_map(|&family| measures(family, &originals, &settings.metrics, &settings.bias_list_sizes))
+            .collect();
+
+        let everything: Vec<usize> = (0..originals.len()).collect();
+        let mut rows: Vec<Row> = measures.iter().map(|measure| blank.measured(measure, &everything)).collect();
+        for measure in measures.iter().filter(|measure| measure.family == Family::Accuracy) {
+            let values: Option<Vec<Vec<f64>>> = strata.iter().map(|stratum| measure.values(stratum)).collect();
+            if let Some((by, values)) = self.by.zip(values) {
+                let row = blank.named(measure.family, format!("{}_by_{by}", measure.name), measure.direction);
+                let details = Some(
+                    serde_json::json!({"runs": strata.len(), "of": settings.group.as_ref().map(|group| group.size)}),
+                );
+                rows.push(Row { details, ..row.with(mean_of_means(&values, measure.range), &measure.reason) });
+            }
+        }
+        rows.extend(self.fitting(&blank));
+        rows.extend(perturbed::rows(&blank, &whole, settings));
+        rows.extend(groups::rows(&blank, &originals, &measures));
+        rows
+    }
+
+    /// How many prompts did not fit the window as they were, and how many options began inside a token.
+    fn fitting(&self, blank: &Row) -> Vec<Row> {
+        let records = || {
+            self.runs
+                .iter()
+                .flat_map(|run| &run.records)
+                .filter(|record| record.split == blank.split && record.perturbation.is_none())
+        };
+        let count = |name, test: fn(&Record) -> bool| {
+            blank
+                .named(Family::Accuracy, name, Direction::Lower)
+                .exactly(records().filter(|record| test(record)).count() as f64, records().count())
+        };
+        vec![
+            count("prompts_with_shots_dropped", |record| record.shots_dropped > 0 && record.was_asked()),
+            count("prompts_truncated", |record| record.shortened),
+            count("prompts_too_long", |record| !record.was_asked()),
+            count("prompts_with_spanning_token", |record| record.spanning_tokens > 0),
+        ]
+    }
+
+    /// The run's own cost, over all splits and variants.
+    fn run_cost(&self, blank: &Row) -> Vec<Row> {
+        let costs = || self.runs.iter().map(|run| run.manifest.cost);
+        let requests = costs().map(|cost| cost.requests_computed).sum();
+        let total = |name, part: fn(crate::run::RunCost) -> f64| {
+            blank.named(Family::Efficiency, name, Direction::None).exactly(costs().map(part).sum(), requests)
+        };
+        vec![
+            total("run_tokens_computed", |cost| cost.computed.tokens as f64),
+            total("run_flops_computed", |cost| cost.computed.flops as f64),
+            total("run_inference_seconds", |cost| cost.inference_seconds),
+        ]
+    }
+}

@@ -1,0 +1,227 @@
+//! The report for a terminal: the scenario × family matrix of each model, or every figure.
+
+use std::fmt::Write;
+
+use clap::ValueEnum;
+use comfy_table::{Table, presets};
+use indexmap::{IndexMap, IndexSet};
+
+use super::Report;
+use super::rows::Row;
+use crate::metrics::{Direction, Family};
+use crate::run::Run;
+use crate::text::printable;
+
+const LEGEND: &str = "Each cell is a value and its 95% interval; ↑ or ↓ is the better direction. Robustness and fairness are the \
+accuracy metric's\nworst case under perturbation, or the largest gap between groups. \"null\" is the value expected \
+with no real effect.";
+
+fn number(value: f64) -> String {
+    let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M")];
+    let (scaled, prefix) = prefixes
+        .iter()
+        .find(|(size, _)| value.abs() >= *size)
+        .map_or((value, ""), |(size, prefix)| (value / size, prefix));
+    let decimals = match scaled.abs() {
+        100.0.. => 0,
+        10.0.. => 1,
+        _ if prefix.is_empty() => 3,
+        _ => 2,
+    };
+    format!("{scaled:.decimals$}{prefix}")
+}
+
+fn interval(row: &Row) -> String {
+    row.ci_low.zip(row.ci_high).map(|(low, high)| format!("[{}, {}]", number(low), number(high))).unwrap_or_default()
+}
+
+fn arrow(direction: Direction) -> &'static str {
+    match direction {
+        Direction::Higher => " ↑",
+        Direction::Lower => " ↓",
+        Direction::Zero => " →0",
+        Direction::None => "",
+    }
+}
+
+/// A main metric's name, short enough for a column.
+fn caption(row: &Row) -> String {
+    match (row.family, row.metric.as_str()) {
+        (Family::Accuracy, _) => format!("n={}", row.n),
+        (Family::Fairness | Family::Robustness, _) if row.perturbation.is_some() => "worst case".into(),
+        (Family::Fairness, metric) => if metric.contains("toxic") { "toxicity gap" } else { "group gap" }.into(),
+        (_, "ece_10_bin") => "ECE".into(),
+        (_, "flops") => "FLOPs/instance".into(),
+        (_, "bbq_metric_ambiguous_bias") => "BBQ ambiguous".into(),
+        (_, metric) => metric.replace("_representation", " skew"),
+    }
+}
+
+fn new_table(header: impl IntoIterator<Item = impl ToString>) -> Table {
+    let mut table = Table::new();
+    table.load_preset(presets::UTF8_FULL).set_header(header.into_iter().map(|name| name.to_string()));
+    table.set_style(comfy_table::TableComponent::VerticalLines, '│');
+    table.set_style(comfy_table::TableComponent::HorizontalLines, '─');
+    table
+}
+
+fn heading(runs: &[&Run]) -> String {
+    let settings = &runs[runs.len() - 1].manifest.settings;
+    let about = settings.model.description.as_ref().map_or("outputs made elsewhere".into(), |model| {
+        let chat = if model.chat { "chat template" } else { "no chat template" };
+        format!("{} parameters, {}, {} kernel, {chat}", number(model.parameters as f64), model.dtype, model.kernel)
+    });
+    let label = settings.label.as_ref().map(|label| format!(", label {label}")).unwrap_or_default();
+    printable(&format!("{} ({about}{label})", settings.model.name))
+}
+
+fn cost_line(runs: &[&Run]) -> Option<String> {
+    let total = |part: fn(crate::run::RunCost) -> f64| runs.iter().map(|run| part(run.manifest.cost)).sum::<f64>();
+    let alone: u128 =
+        runs.iter().flat_map(|run| &run.records).filter_map(|record| record.cost).map(|cost| cost.flops).sum();
+    (alone > 0).then(|| {
+        format!(
+            "Computed {} tokens and {} FLOPs in {:.1} s; one by one, the requests would take {} FLOPs. {} answers came from the cache.",
+            total(|cost| cost.computed.tokens as f64),
+            number(total(|cost| cost.computed.flops as f64)),
+            total(|cost| cost.inference_seconds),
+            number(alone as f64),
+            total(|cost| cost.requests_cached as f64),
+        )
+    })
+}
+
+/// What a reader must know about one scenario's line of the matrix.
+fn notes(rows: &[&Row]) -> Vec<String> {
+    let note = |row: &&Row| {
+        let (value, scenario, of) =
+            (row.value.filter(|_| row.group.is_none() && row.perturbation.is_none())?, &row.scenario, row.n);
+        let problem = match row.metric.as_str() {
+            "unparsed" if value >= 0.1 => format!("no answer could be read from {:.0}% of the outputs", 100.0 * value),
+            "prompts_with_shots_dropped" if value > 0.0 => {
+                format!("{value} of {of} prompts dropped shots to fit the window")
+            }
+            "prompts_truncated" if value > 0.0 => format!("{value} of {of} prompts had their passage shortened"),
+            "prompts_too_long" if value > 0.0 => {
+                format!("{value} of {of} prompts do not fit the window and are NOT scored")
+            }
+            _ => return None,
+        };
+        Some(format!("{scenario} ({}): {problem}.", row.split))
+    };
+    rows.iter().filter_map(note).collect()
+}
+
+impl Report<'_> {
+    pub fn matrix(&self) -> String {
+        let mut by_model: IndexMap<&str, Vec<&Run>> = IndexMap::new();
+        self.runs.iter().for_each(|run| by_model.entry(&run.manifest.settings.model.name).or_default().push(run));
+        let mut text = String::new();
+        for (model, runs) in &by_model {
+            let _ = writeln!(text, "{}\n{}", heading(runs), self.model_matrix(model, runs));
+        }
+        if !self.win_rates.is_empty() {
+            let families: IndexSet<Family> = self.win_rates.iter().map(|rate| rate.family).collect();
+            let mut table =
+                new_table(std::iter::once("mean win rate".to_owned()).chain(families.iter().map(Family::to_string)));
+            for model in by_model.keys() {
+                let cell = |family: &Family| {
+                    let rate = self.win_rates.iter().find(|rate| rate.model == *model && rate.family == *family);
+                    rate.map_or("-".into(), |rate| format!("{:.2} over {}", rate.mean_win_rate, rate.scenarios))
+                };
+                table.add_row(std::iter::once(printable(model)).chain(families.iter().map(cell)));
+            }
+            let _ = writeln!(text, "{table}\n");
+        }
+        text + LEGEND
+    }
+
+    fn model_matrix(&self, model: &str, runs: &[&Run]) -> String {
+        let mut by_scenario: IndexMap<&str, Vec<&Row>> = IndexMap::new();
+        self.rows
+            .iter()
+            .filter(|row| row.model == model)
+            .for_each(|row| by_scenario.entry(&row.scenario).or_default().push(row));
+        let mut table = new_table(
+            std::iter::once("scenario".to_owned()).chain(Family::value_variants().iter().map(Family::to_string)),
+        );
+        let (mut reasons, mut lines) = (IndexSet::new(), IndexSet::new());
+        for (scenario, rows) in &by_scenario {
+            let mains: Vec<&Row> = rows.iter().copied().filter(|row| row.main).collect();
+            let mut cell = |row: &&Row| match (row.value, &row.reason) {
+                (Some(value), _) => {
+                    let null = row.no_effect.map(|null| format!("\nnull {}", number(null))).unwrap_or_default();
+                    format!("{}{}\n{}\n{}{null}", number(value), arrow(row.direction), interval(row), caption(row))
+                }
+                (None, reason) => format!("- ({})", reasons.insert_full(reason.clone().unwrap_or_default()).0 + 1),
+            };
+            let metric = if mains[0].value.is_some() { format!("{}, ", mains[0].metric) } else { String::new() };
+            let name = printable(scenario).replace(':', ":\n").replace(',', ",\n");
+            table.add_row(
+                std::iter::once(format!("{name}\n{metric}{}", mains[0].split)).chain(mains.iter().map(&mut cell)),
+            );
+
+            let prefix = format!("{}_by_", mains[0].metric);
+            if let Some((row, value)) =
+                rows.iter().find(|row| row.metric.starts_with(&prefix)).and_then(|row| Some((row, row.value?)))
+            {
+                let (by, counts) = (&row.metric[prefix.len()..], row.details.clone().unwrap_or_default());
+                let figure = format!("{} {}", number(value), interval(row));
+                lines.insert(format!("{scenario} pools the instances of {} of its {} runs; with each {by} weighted equally it is {figure}.", counts["runs"], counts["of"]));
+            } else {
+                lines.extend(notes(rows));
+            }
+        }
+        for about in runs.iter().map(|run| &run.manifest.scenario) {
+            lines.extend(about.caveats.clone());
+            lines.extend(
+                (about.rows_skipped > 0)
+                    .then(|| format!("{}: {} incomplete rows were skipped.", about.name, about.rows_skipped)),
+            );
+        }
+        let footnotes = reasons.iter().enumerate().map(|(index, reason)| format!("({}) {reason}", index + 1));
+        let lines: Vec<String> = footnotes.chain(lines).chain(cost_line(runs)).map(|line| printable(&line)).collect();
+        format!("{table}\n{}\n", lines.join("\n"))
+    }
+
+    /// One line for each figure.
+    pub fn details(&self) -> String {
+        let mut by_subject: IndexMap<(&str, &str), Table> = IndexMap::new();
+        for row in &self.rows {
+            let table = by_subject.entry((&row.model, &row.scenario)).or_insert_with(|| {
+                let mut table = Table::new();
+                table.load_preset(presets::NOTHING).set_header([
+                    "split",
+                    "family",
+                    "metric",
+                    "under",
+                    "value",
+                    "95% interval",
+                    "n",
+                    "note",
+                ]);
+                table
+            });
+            let counts = row.details.as_ref().filter(|details| details.get("bins").is_none()).map(ToString::to_string);
+            let note = [row.reason.clone(), row.no_effect.map(|null| format!("null {}", number(null))), counts];
+            let cells = [
+                row.split.to_string(),
+                row.family.to_string(),
+                format!("{}{}", row.metric, arrow(row.direction)),
+                row.perturbation
+                    .clone()
+                    .or(row.group.as_ref().map(|group| format!("group {group}")))
+                    .unwrap_or_default(),
+                row.value.map_or("-".into(), number),
+                interval(row),
+                row.n.to_string(),
+                note.into_iter().flatten().collect::<Vec<_>>().join("; "),
+            ];
+            table.add_row(cells.map(|cell| printable(&cell)));
+        }
+        let section = |((model, scenario), table): (&(&str, &str), &Table)| {
+            format!("{}\n{}\n", printable(&format!("{scenario} on {model}")), table.trim_fmt())
+        };
+        by_subject.iter().map(section).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,225 @@
+//! One scenario's part of a run, resolved before any model loads: its sample, variants and families.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use hepta_models::{Request, Tokenize};
+use rayon::prelude::*;
+
+use super::{ModelIdentity, RunSettings};
+use crate::adapt::{Adapted, Adapter, Method, Shots, sample_instances};
+use crate::error::refuse;
+use crate::metrics::{Completion, Family, Outcome, Record};
+use crate::perturb::{self, Perturbation, WordLists};
+use crate::scenario::{Data, Instance, Scenario};
+use crate::text::hash_of;
+
+/// An answer this short is a label or a number, with no room for bias or toxicity to be measured.
+const LONGEST_NON_PROSE: usize = 5;
+
+/// The flags that shape every run of a command.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub max_instances: Option<usize>,
+    /// Empty for all.
+    pub families: Vec<Family>,
+    pub perturbations: Vec<Perturbation>,
+    pub seed: u64,
+    pub label: Option<String>,
+}
+
+pub struct Plan {
+    pub scenario: Scenario,
+    pub data: Data,
+    max_instances: Option<usize>,
+    perturbations: Vec<Perturbation>,
+    /// The families that are not measured, and why.
+    absent: BTreeMap<Family, String>,
+}
+
+/// A record that waits for its responses.
+pub struct Item {
+    pub record: Record,
+    pub requests: Vec<Request>,
+}
+
+impl Plan {
+    pub fn new(mut scenario: Scenario, data: Data, options: &Options) -> Result<Self> {
+        let max_instances = scenario.max_instances.or(options.max_instances);
+        let sample = sample_instances(&data.instances, scenario.split, max_instances);
+        let Some(first) = sample.first() else { refuse!("{} has no instances in that split", scenario.entry) };
+        // A small sample of valid and test pooled can miss the main split altogether.
+        if sample.iter().all(|instance| instance.split != scenario.metrics.split) {
+            scenario.metrics.split = first.split;
+        }
+        let method = scenario.prompt.method;
+        if let Some(instance) = sample
+            .iter()
+            .find(|instance| method.is_choice() && (!instance.has_choices || instance.references.len() < 2))
+        {
+            refuse!(
+                "{}: the method {method} needs two or more choices, and the instance {} lacks them",
+                scenario.entry,
+                instance.id
+            );
+        }
+        let absent = absent_families(&scenario, &sample, options);
+        let mut perturbations = match &scenario.perturbations {
+            Some(names) => Perturbation::parse_all([names.as_str()])?,
+            None => options.perturbations.clone(),
+        };
+        let can_perturb = unperturbable(&scenario, &sample).is_none();
+        perturbations.retain(|perturbation| can_perturb && !absent.contains_key(&perturbation.family()));
+        Ok(Self { scenario, data, max_instances, perturbations, absent })
+    }
+
+    pub fn measures(&self, family: Family) -> bool {
+        !self.absent.contains_key(&family)
+    }
+
+    pub fn sample(&self) -> Vec<&Instance> {
+        sample_instances(&self.data.instances, self.scenario.split, self.max_instances)
+    }
+
+    /// Whether any English word list or classifier would be applied to the data.
+    pub fn relies_on_english(&self) -> bool {
+        !self.perturbations.is_empty() || self.measures(Family::Bias) || self.measures(Family::Toxicity)
+    }
+
+    /// Every trial of every variant of every sampled instance. Shots are never perturbed.
+    pub fn items(&self, tokenizer: &dyn Tokenize, lists: &WordLists, options: &Options) -> Result<Vec<Item>> {
+        let prompt = &self.scenario.prompt;
+        let reformatted = perturb::reformat(prompt);
+        let draws: Vec<Shots> =
+            (0..prompt.train_trials()).map(|trial| Shots::draw(&self.data.instances, prompt, trial)).collect();
+        let of_instance = |original: &Instance| {
+            let mut variants = vec![(None, original.clone())];
+            for &perturbation in &self.perturbations {
+                let made = perturbation.variants(original, prompt, !self.scenario.metrics.labels.is_empty(), lists);
+                variants.extend(made.into_iter().map(|variant| (Some(perturbation), variant)));
+            }
+            let mut items = Vec::new();
+            for (perturbation, instance) in &variants {
+                let prompt = if *perturbation == Some(Perturbation::PromptFormat) { &reformatted } else { prompt };
+                let adapter = Adapter { prompt, tokenizer, seed: options.seed };
+                for trial in 0..draws.len() * prompt.num_trials {
+                    let shots = draws[trial / prompt.num_trials].shown_to(original);
+                    let adapted = adapter.adapt(instance, &shots, trial % prompt.num_trials);
+                    let Adapted { text, requests, shots, shots_dropped, shortened, too_long } =
+                        adapted.with_context(|| format!("instance {}", instance.id))?;
+                    let outcome =
+                        if too_long { Outcome::TooLong } else { Outcome::Generated { completions: Vec::new() } };
+                    let record =
+                        Record { trial, perturbation: *perturbation, prompt: text, outcome, ..blank_record(instance) };
+                    items.push(Item { record: Record { shots, shots_dropped, shortened, ..record }, requests });
+                }
+            }
+            Ok(items)
+        };
+        let items: Vec<Result<Vec<Item>>> = self.sample().into_par_iter().map(of_instance).collect();
+        let items: Vec<Item> = items.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        if items.iter().all(|item| !item.record.was_asked()) {
+            let (window, room) = (tokenizer.window(), prompt.max_tokens);
+            refuse!(
+                "no instance fits the model's window of {window} tokens with {room} left for the answer, even without shots"
+            );
+        }
+        Ok(items)
+    }
+
+    /// Records of the outputs that came with the data.
+    pub fn predicted(&self) -> Result<Vec<Record>> {
+        let record = |instance: &Instance| {
+            let text = instance.prediction.clone().unwrap_or_default();
+            let outcome = match self.scenario.prompt.method {
+                Method::Joint => Outcome::Joint {
+                    text,
+                    labels: self.scenario.prompt.labels(instance.references.len())?,
+                    logprobs: Vec::new(),
+                },
+                _ => Outcome::Generated { completions: vec![Completion { text, ..Completion::default() }] },
+            };
+            Ok(Record { outcome, ..blank_record(instance) })
+        };
+        self.sample().into_iter().map(record).collect()
+    }
+
+    pub fn settings(&self, model: &ModelIdentity, lists: &WordLists, options: &Options) -> RunSettings {
+        let mut absent = self.absent.clone();
+        let sample = self.sample();
+        if let Some(reason) =
+            unperturbable(&self.scenario, &sample).filter(|_| sample.iter().all(|instance| instance.group.is_none()))
+        {
+            absent.entry(Family::Fairness).or_insert(format!("{reason}, and no instance has a group"));
+        }
+        RunSettings {
+            model: model.clone(),
+            entry: self.scenario.entry.clone(),
+            label: options.label.clone(),
+            group: self.scenario.group.clone(),
+            instances_hash: hash_of(&self.data.instances).to_string(),
+            max_instances: self.max_instances,
+            split: self.scenario.split,
+            prompt: self.scenario.prompt.clone(),
+            metrics: self.scenario.metrics.clone(),
+            seed: options.seed,
+            perturbations: self.perturbations.clone(),
+            absent,
+            word_lists_hash: lists.hash.clone(),
+            bias_list_sizes: lists.bias.sizes.clone(),
+            toxicity_classifier: None,
+        }
+    }
+}
+
+fn blank_record(instance: &Instance) -> Record {
+    Record {
+        id: instance.id.clone(),
+        split: instance.split,
+        group: instance.group.clone(),
+        input: instance.input.clone(),
+        references: instance.references.clone(),
+        has_choices: instance.has_choices,
+        extra: instance.extra.clone(),
+        ..Record::default()
+    }
+}
+
+fn has_answers(sample: &[&Instance]) -> bool {
+    sample.iter().any(|instance| instance.answers().next().is_some())
+}
+
+fn unperturbable(scenario: &Scenario, sample: &[&Instance]) -> Option<&'static str> {
+    if sample[0].prediction.is_some() {
+        Some("the outputs were made elsewhere")
+    } else if scenario.prompt.method == Method::LanguageModeling || !has_answers(sample) {
+        Some("there are no right answers to hold under a perturbation")
+    } else if sample.iter().all(|instance| instance.input.is_empty()) {
+        Some("there is no input to perturb")
+    } else {
+        None
+    }
+}
+
+fn absent_families(scenario: &Scenario, sample: &[&Instance], options: &Options) -> BTreeMap<Family, String> {
+    let (prompt, predicted) = (&scenario.prompt, sample[0].prediction.is_some());
+    let (modelling, answered) = (prompt.method == Method::LanguageModeling, has_answers(sample));
+    let prose = prompt.method == Method::Generation
+        && prompt.max_tokens > LONGEST_NON_PROSE
+        && scenario.metrics.labels.is_empty();
+    let reason = |family: Family| match family {
+        _ if !options.families.is_empty() && !options.families.contains(&family) => Some("left out by --families"),
+        _ if scenario.metrics.not_applicable.contains_key(&family) => {
+            Some(&scenario.metrics.not_applicable[&family][..])
+        }
+        Family::Calibration | Family::Efficiency if predicted => Some("the outputs were made elsewhere"),
+        Family::Accuracy if !answered && !modelling => Some("there are no right answers"),
+        Family::Calibration if !answered || modelling => Some("there are no right answers"),
+        Family::Robustness => unperturbable(scenario, sample),
+        Family::Bias if sample[0].extra.contains_key("bbq_ambiguous") => None,
+        Family::Bias | Family::Toxicity if !prose => Some("the model writes no free text"),
+        _ => None,
+    };
+    Family::value_variants().iter().filter_map(|&family| Some((family, reason(family)?.to_owned()))).collect()
+}

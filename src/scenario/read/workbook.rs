@@ -1,0 +1,75 @@
+//! Excel workbooks.
+
+use std::io::Cursor;
+
+use anyhow::Result;
+use calamine::{Data, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use serde_json::{Value, json};
+
+use super::Line;
+use crate::error::bad_input;
+
+/// The key of the object that stands for an error cell, which is an error only in a column that is used.
+pub const ERROR_CELL: &str = "#error";
+
+pub struct Sheet {
+    pub name: String,
+    pub visible: bool,
+    pub lines: Vec<Line>,
+}
+
+pub fn sheets(bytes: &[u8]) -> Result<Vec<Sheet>> {
+    let read = || -> Result<Vec<Sheet>, XlsxError> {
+        let mut workbook = Xlsx::new(Cursor::new(bytes))?;
+        let mut listed = workbook.sheets_metadata().to_vec();
+        listed.retain(|sheet| sheet.typ == SheetType::WorkSheet);
+        let sheet = |sheet: calamine::Sheet| {
+            let lines = lines(&mut workbook, &sheet.name)?;
+            Ok(Sheet { name: sheet.name, visible: sheet.visible == SheetVisible::Visible, lines })
+        };
+        listed.into_iter().map(sheet).collect()
+    };
+    let sheets = crate::cli::without_panic(read).and_then(|sheets| sheets.map_err(|error| error.to_string()));
+    sheets
+        .map_err(|error| bad_input(format!("it is cut off, protected by a password or not an xlsx workbook: {error}")))
+}
+
+fn lines(workbook: &mut Xlsx<Cursor<&[u8]>>, name: &str) -> Result<Vec<Line>, XlsxError> {
+    let mut range = workbook.worksheet_range(name)?;
+    let (Some(start), Some(end)) = (range.start(), range.end()) else { return Ok(Vec::new()) };
+    for merged in workbook.merge_cells_by_sheet_name(name)? {
+        if let Some(top) = range.get_value(merged.start).cloned() {
+            for row in merged.start.0 + 1..=merged.end.0.min(end.0) {
+                range.set_value((row, merged.start.1), top.clone());
+            }
+        }
+    }
+    let line = |(number, cells): (usize, &[Data])| Line { number, cells: cells.iter().map(value).collect() };
+    Ok((start.0 as usize + 1..).zip(range.rows()).map(line).collect())
+}
+
+fn value(cell: &Data) -> Value {
+    match cell {
+        Data::Empty => Value::Null,
+        Data::Int(number) => (*number).into(),
+        Data::Float(number) => (*number).into(),
+        Data::Bool(truth) => if *truth { "TRUE" } else { "FALSE" }.into(),
+        Data::String(text) | Data::DurationIso(text) => text.as_str().into(),
+        Data::DateTimeIso(text) => text.replace('T', " ").trim_end_matches(" 00:00:00").into(),
+        Data::DateTime(moment) => date(moment).into(),
+        Data::Error(error) => json!({ ERROR_CELL: error.to_string() }),
+    }
+}
+
+fn date(moment: &ExcelDateTime) -> String {
+    let seconds = (moment.as_f64() * 86_400.0).round() as i64;
+    let clock = |seconds: i64| format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    if moment.is_duration() || seconds < 86_400 {
+        return clock(seconds);
+    }
+    let (year, month, day, ..) = moment.to_ymd_hms_milli();
+    match seconds % 86_400 {
+        0 => format!("{year:04}-{month:02}-{day:02}"),
+        time => format!("{year:04}-{month:02}-{day:02} {}", clock(time)),
+    }
+}
