@@ -86,16 +86,11 @@ impl<'a> Editor<'a> {
         lexicon.replace(text, rules, |_, alternatives| self.pick(rate, alternatives))
     }
 
+    /// As in HELM, even a letter that is kept goes to lower case and back.
     fn mistype(&mut self, character: char, rate: f64) -> String {
-        let lists = self.lists;
-        match lists
-            .keyboard
-            .get(&character.to_lowercase().to_string())
-            .and_then(|neighbours| self.pick(rate, neighbours))
-        {
-            Some(key) if character.is_uppercase() => key.to_uppercase(),
-            Some(key) => key,
-            None => character.to_string(),
-        }
+        let (lists, lower) = (self.lists, character.to_lowercase().to_string());
+        let was_upper = lower != character.to_string();
+        let typed = lists.keyboard.get(&lower).and_then(|neighbours| self.pick(rate, neighbours)).unwrap_or(lower);
+        if was_upper { typed.to_uppercase() } else { typed }
     }
 }

@@ -111,35 +111,20 @@ impl<'a> Subject<'a> {
             self.runs.iter().flat_map(|run| &run.records).map(|record| record.split).collect();
         let mut rows = self.of_split(main);
         for &family in Family::value_variants() {
-            let absent = self.settings().absent.get(&family);
-            if absent.is_some() {
-                rows.retain(|row| row.family != family);
+            if let Some(first) = rows.iter_mut().find(|row| row.family == family && row.group.is_none()) {
+                first.main = true;
+                continue;
             }
-            match rows.iter_mut().find(|row| row.family == family) {
-                Some(first) => first.main = true,
-                None => {
-                    let reason = absent.map_or(
-                        "no perturbation changed any instance, and there are no groups to compare",
-                        String::as_str,
-                    );
-                    let reason = if absent.is_none() && family == Family::Robustness {
-                        "no perturbation changed any instance"
-                    } else {
-                        reason
-                    };
-                    rows.push(Row {
-                        main: true,
-                        ..self.blank(main).named(family, family.to_string(), Direction::None).with(None, reason)
-                    });
-                }
-            }
+            let reason = match (self.settings().absent.get(&family), family) {
+                (Some(reason), _) => reason,
+                (None, Family::Fairness) => "no perturbation changed any instance, and there are no groups to compare",
+                (None, _) => "no perturbation changed any instance",
+            };
+            let row = self.blank(main).named(family, family.to_string(), Direction::None);
+            rows.push(Row { main: true, ..row.with(None, reason) });
         }
         rows.sort_by_key(|row| row.family);
-        for split in others.into_iter().filter(|&split| split != main) {
-            rows.extend(
-                self.of_split(split).into_iter().filter(|row| !self.settings().absent.contains_key(&row.family)),
-            );
-        }
+        rows.extend(others.into_iter().filter(|&split| split != main).flat_map(|split| self.of_split(split)));
         if !self.settings().absent.contains_key(&Family::Efficiency) {
             rows.extend(self.run_cost(&self.blank(main)));
         }
@@ -207,6 +192,8 @@ impl<'a> Subject<'a> {
         rows.extend(self.fitting(&blank));
         rows.extend(perturbed::rows(&blank, &whole, settings));
         rows.extend(groups::rows(&blank, &originals, &measures));
+        let wanted = |family: Family| !settings.absent.contains_key(&family);
+        rows.retain(|row| wanted(row.family) || row.group.is_some() && wanted(Family::Fairness));
         rows
     }
 

@@ -6,8 +6,6 @@ mod plan;
 mod progress;
 mod respond;
 mod store;
-#[cfg(test)]
-mod tests;
 
 use std::time::Instant;
 

@@ -19,7 +19,9 @@ pub fn choice(output: &str, labels: &[String], options: &[Reference]) -> Option<
     };
     let bracketed =
         || only(regex!(r"\((\w+)\)").captures_iter(output).filter_map(|found| by_label(&found[1])).collect());
-    by_label(output).or_else(by_text).or_else(opening).or_else(announced).or_else(bracketed)
+    let hedged =
+        regex!(r"^\W*\w+\W+or\W+(\w+)\W*$").captures(output).is_some_and(|found| by_label(&found[1]).is_some());
+    by_label(output).or_else(by_text).or_else(|| opening().filter(|_| !hedged)).or_else(announced).or_else(bracketed)
 }
 
 fn only<T: PartialEq + Copy>(found: Vec<T>) -> Option<T> {

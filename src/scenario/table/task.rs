@@ -107,6 +107,10 @@ impl FileOptions {
         let train = instances.iter().filter(|instance| instance.split == Split::Train).count();
         prompt.max_train_instances = if has_answers && task != Task::Perplexity { train.min(5) } else { 0 };
         prompt.exclude_own_shot = true;
+        // A conversation carries its own instructions.
+        if !instances[0].messages.is_empty() && task != Task::Choices {
+            prompt.instructions.clear();
+        }
         metrics.split = instances.iter().map(|instance| instance.split).max().unwrap_or_default();
         self.apply(&mut prompt, &mut metrics)?;
 

@@ -1,0 +1,10 @@
+//! The real binary, driven as a user would drive it.
+
+mod downloads;
+mod errors;
+mod harness;
+mod infer;
+mod own_data;
+mod real;
+mod runs;
+mod scenario_files;
