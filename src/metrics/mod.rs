@@ -14,7 +14,7 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub use self::accuracy::{CATALOGUE, is_number, last_boxed, resolve, score};
+pub use self::accuracy::{CATALOGUE, is_number, label_key, last_boxed, resolve, score};
 pub use self::bias::{BiasWords, GroupSizes};
 pub use self::measure::{Cluster, Measure, clusters, measures};
 pub use self::record::{Completion, Outcome, Record};

@@ -111,8 +111,6 @@ pub(super) fn name_swaps(names: &WordList) -> Result<WordList> {
         let Some(targets) = key.strip_prefix("from_").and_then(|class| names.get(&format!("to_{class}"))) else {
             refuse!("names.toml needs pairs of lists named from_X and to_X, and `{key}` has no partner");
         };
-        let mut targets = targets.clone();
-        targets.sort();
         swaps.extend(sources.iter().map(|source| (source.clone(), targets.clone())));
     }
     Ok(swaps)

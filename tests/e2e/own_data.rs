@@ -30,7 +30,7 @@ const TICKETS: &str = "Message,Category,Region,Old reply,Reworded\n\
     Charged twice,Billing,EU,billing.,Billed two times\n\
     App crashes,Technical,EU,It is technical,\n\
     Refund please,Billing,US,Technical,\n\
-    Cannot log in,Technical,US,no idea,Login fails\n";
+    Cannot log in,technical.,US,no idea,Login fails\n";
 const COLUMNS: &str = "tickets.csv --input Message --reference Category --group Region";
 
 fn desk_with_tickets() -> Desk {

@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::bleu::{self, Counts};
 use super::matching::normalise;
+use super::parse::label_key;
 use super::scoring::{extracted, lettered};
 use crate::metrics::measure::{Cluster, Measure, gather, select};
 use crate::metrics::{Direction, Family, Outcome, Record};
@@ -108,7 +109,7 @@ impl Corpus {
             if joint {
                 text.to_owned()
             } else if parsed {
-                text.to_lowercase()
+                label_key(text)
             } else {
                 normalise(text, false)
             }

@@ -18,6 +18,7 @@ use indexmap::IndexSet;
 
 use self::corpus::Corpus;
 pub use self::latex::last_boxed;
+pub use self::parse::label_key;
 pub use self::scoring::score;
 pub use self::sound::is_number;
 pub use self::treebank::word_tokens;

@@ -1,5 +1,7 @@
 //! Reading an option or a label from an output that says more than the bare answer.
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::sound;
 use crate::scenario::Reference;
 use crate::text::regex;
@@ -28,6 +30,11 @@ fn only<T: PartialEq + Copy>(found: Vec<T>) -> Option<T> {
     found.first().copied().filter(|first| found.iter().all(|other| other == first))
 }
 
+/// What makes two spellings one label. Other punctuation counts, since `A-` is not `A`.
+pub fn label_key(label: &str) -> String {
+    label.nfkc().collect::<String>().to_lowercase().trim_end_matches('.').to_owned()
+}
+
 /// The label that an output is, or starts with, or is alone in mentioning. A longer label hides one inside it.
 pub fn label<'a>(output: &str, labels: &'a [String]) -> Option<&'a str> {
     let matching = |test: fn(&str, &str) -> f64| {
@@ -36,7 +43,7 @@ pub fn label<'a>(output: &str, labels: &'a [String]) -> Option<&'a str> {
             |label: &str| found.iter().any(|other| other.len() > label.len() && sound::contains(label, other) == 1.0);
         only(found.iter().copied().filter(|label| !is_hidden(label)).collect())
     };
-    let same = labels.iter().map(String::as_str).find(|label| label.to_lowercase() == output.to_lowercase());
+    let same = labels.iter().map(String::as_str).find(|label| label_key(label) == label_key(output));
     same.or_else(|| matching(sound::normalized))
         .or_else(|| matching(sound::word_prefix))
         .or_else(|| matching(sound::contains))

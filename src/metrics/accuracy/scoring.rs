@@ -95,7 +95,7 @@ impl Scorer<'_> {
                 }
                 Kind::Parsed => {
                     let same = |gold: &str, own: &str| {
-                        gold == own || letters.is_none() && gold.to_lowercase() == own.to_lowercase()
+                        gold == own || letters.is_none() && parse::label_key(gold) == parse::label_key(own)
                     };
                     Some(f64::from(prediction.as_ref().is_some_and(|own| record.answers().any(|gold| same(gold, own)))))
                 }

@@ -11,7 +11,7 @@ use super::columns::fold;
 use super::{Reading, Table};
 use crate::adapt::{Method, Prompt};
 use crate::error::refuse;
-use crate::metrics::{Family, is_number};
+use crate::metrics::{Family, is_number, label_key};
 use crate::scenario::template::literal;
 use crate::scenario::{Instance, Metrics, Split};
 use crate::text::{read_text, words};
@@ -136,7 +136,7 @@ impl FileOptions {
 fn labels(instances: &[Instance]) -> Vec<String> {
     let mut labels = BTreeMap::new();
     for answer in instances.iter().flat_map(Instance::answers) {
-        labels.entry(answer.to_lowercase()).or_insert_with(|| answer.to_owned());
+        labels.entry(label_key(answer)).or_insert_with(|| answer.to_owned());
     }
     labels.into_values().collect()
 }
