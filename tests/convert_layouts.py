@@ -62,7 +62,11 @@ def main(data: Path, out: Path) -> None:
     stream = pa.ipc.open_stream((data / "openbookqa/validation/data-00000-of-00001.arrow").read_bytes())
     write(out / f"openbookqa/main/train{SHARD}", stream.read_all().to_pylist())
     rows = [
-        {"question_stem": r["query"], "choices": {"text": r["choices"], "label": [*"ABCD"]}, "answerKey": "ABCD"[r["gold"]]}
+        {
+            "question_stem": r["query"],
+            "choices": {"text": r["choices"], "label": [*"ABCD"]},
+            "answerKey": "ABCD"[r["gold"]],
+        }
         for r in read(data / "openbookqa/openbook_qa.jsonl")
     ]
     write(out / f"openbookqa/main/test{SHARD}", rows)

@@ -57,7 +57,14 @@ fn gap(blank: &Row, groups: &BTreeMap<&str, Vec<usize>>, measure: &Measure) -> O
     let range = if measure.range == Range::Unit { Range::Unit } else { Range::NonNegative };
 
     let resampled = |dice: &mut Dice| spread(members().filter_map(|members| measure.value(&dice.resample(members))));
-    let estimate = Estimate { value, interval: bootstrap(value, pooled.len(), range, resampled), n: pooled.len() };
+    // Where no group varies, the groups' own intervals still bound the gap.
+    let bounds = || {
+        let ends: Vec<(f64, f64)> =
+            members().map(|members| measure.estimate(members)?.interval).collect::<Option<_>>()?;
+        Some((range.clamp(ends.last()?.0 - ends.first()?.1), spread(ends.iter().flat_map(|&(low, high)| [low, high]))?))
+    };
+    let interval = bootstrap(value, pooled.len(), range, resampled).or_else(bounds);
+    let estimate = Estimate { value, interval, n: pooled.len() };
     let no_effect = expected(|dice| {
         let mut deck = pooled.clone();
         dice.shuffle(&mut deck);

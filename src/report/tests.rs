@@ -114,6 +114,8 @@ fn the_largest_gap_comes_with_its_value_under_shuffled_groups() {
     let gap = find(&rows, "numeric_match_gap", None, None);
     assert_eq!((gap.value, gap.n, gap.main, gap.family), (Some(1.0), 4, true, Family::Fairness));
     assert_eq!(find(&rows, SCORE, None, Some("south")).value, Some(0.0));
+    // Two instances a group cannot rule out no gap at all.
+    assert_eq!((gap.ci_low, gap.ci_high), (Some(0.0), Some(1.0)));
     // Of the six ways to deal two right answers and two wrong ones, two keep them apart.
     assert_near(gap.no_effect, Some(1.0 / 3.0), 0.08, "no effect");
 }

@@ -44,7 +44,8 @@ fn simulate(rounds: u64, statistic: impl Fn(&mut Dice) -> Option<f64> + Sync) ->
 }
 
 /// The percentile interval of `resampled`, moved so that its median is `value`. The move matters for statistics such
-/// as ECE, which resampling inflates, and leaves others nearly as they were.
+/// as ECE, which resampling inflates, and leaves others nearly as they were. Resamples that all agree show
+/// nothing about the uncertainty, so they give no interval.
 pub fn bootstrap(
     value: f64,
     n: usize,
@@ -59,7 +60,7 @@ pub fn bootstrap(
     values.sort_by(f64::total_cmp);
     let quantile = |share: f64| values[(share * (values.len() - 1) as f64).round() as usize];
     let end = |share: f64| range.clamp(value + (quantile(share) - quantile(0.5)));
-    Some((end(0.025), end(0.975)))
+    Some((end(0.025), end(0.975))).filter(|(low, high)| low < high)
 }
 
 /// The mean of a statistic over simulated data.

@@ -72,7 +72,7 @@ fn the_bootstrap_is_repeatable_and_agrees_with_theory_on_a_mean() {
     // 1.96 times the uniform distribution's deviation, 400 / √12, over √400.
     assert_near(Some(interval().1 - interval().0), Some(2.0 * 11.32), 1.5, "width");
     assert_eq!(interval(), interval());
-    assert_eq!(bootstrap(1.0, 1, Range::Real, |_| Some(1.0)), None);
+    assert_eq!(bootstrap(1.0, 50, Range::Real, |_| Some(1.0)), None);
 }
 
 #[test]
