@@ -164,8 +164,8 @@ fn scenarios_load_from_real_records_in_their_sources_layout() {
     }
     let boolq = &load("boolq", [20, 980, 0])[0];
     assert!(
-        boolq["input"].as_str().unwrap().ends_with("\nQuestion: Do iran and afghanistan speak the same language?")
-            && boolq["references"] == json!(["Yes"])
+        boolq["input"].as_str().unwrap().ends_with("\nQuestion: Does ethanol take more energy make that produces?")
+            && boolq["references"] == json!(["No"])
     );
 
     let original = &json_lines(&std::fs::read_to_string(shared("data/hellaswag/validation_docs.jsonl")).unwrap())[0];
