@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
+use tokenizers::PreTokenizerWrapper;
 
 use super::chat::Template;
 use crate::arch::Config;
@@ -29,8 +30,9 @@ impl Tokenizer {
         let model = files.config()?;
         let config = Config::parse(&model)?;
         let definition = files.text("tokenizer.json")?.ok_or_else(|| files.missing("tokenizer.json"))?;
-        let inner = parse(&definition)?;
+        let mut inner = parse(&definition)?;
         let settings = files.json("tokenizer_config.json")?.unwrap_or_default();
+        let follows_class = follow_declared_class(&mut inner, &settings);
         let named = |key: &str| token_text(&settings[key]).and_then(|text| inner.token_to_id(text));
         let bos = named("bos_token").or(token_ids(&model["bos_token_id"]).next());
         let generation = files.json("generation_config.json")?.unwrap_or_default();
@@ -60,7 +62,7 @@ impl Tokenizer {
             ("pad_token", text_of(named("pad_token"))),
         ];
         let start = prefix.first().copied().or(bos).or(eos.first().copied());
-        let identity = serde_json::json!([prefix, start, eos, source, specials]).to_string();
+        let identity = serde_json::json!([prefix, start, eos, source, specials, follows_class]).to_string();
         let hash = blake3::Hasher::new().update(definition.as_bytes()).update(identity.as_bytes()).finalize();
         let template = source.map(|source| Template::new(&source, specials)).transpose()?;
 
@@ -136,6 +138,20 @@ pub(super) fn parse(definition: &str) -> Result<tokenizers::Tokenizer> {
     // Training scripts leave these in the file, where they would silently cut or pad every text.
     tokenizer.with_padding(None).with_truncation(None).map_err(failure)?;
     Ok(tokenizer)
+}
+
+/// SmolLM2's files disagree: `tokenizer.json` splits off digits first, and the class that they declare does not.
+/// transformers 5 follows the class, so scores are comparable with its users' only if the same is done here.
+fn follow_declared_class(tokenizer: &mut tokenizers::Tokenizer, settings: &Value) -> bool {
+    let is_gpt2 = matches!(settings["tokenizer_class"].as_str(), Some("GPT2Tokenizer" | "GPT2TokenizerFast"));
+    let Some(PreTokenizerWrapper::Sequence(steps)) = tokenizer.get_pre_tokenizer().filter(|_| is_gpt2) else {
+        return false;
+    };
+    let &[PreTokenizerWrapper::Digits(_), PreTokenizerWrapper::ByteLevel(bytes)] = steps.as_ref() else {
+        return false;
+    };
+    tokenizer.with_pre_tokenizer(Some(bytes));
+    true
 }
 
 pub(super) fn failure(error: tokenizers::Error) -> Error {
