@@ -7,6 +7,8 @@
 //! The product is the `hepta` command. Inference is in the `hepta-models` crate.
 
 mod adapt;
+#[doc(hidden)]
+pub mod bench_support;
 mod cli;
 mod error;
 mod metrics;

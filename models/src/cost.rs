@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::arch::Config;
-use crate::plan::Step;
+use crate::instruments::{Operation, Profile, StepShape};
 
 /// Tokens fed to the model, and the arithmetic that they took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,15 +43,19 @@ pub struct Work {
     pub computed: Cost,
     pub load: Duration,
     pub inference: Duration,
+    #[doc(hidden)]
+    pub profile: Profile,
 }
 
 /// FLOPs for each unit of a decoder's work.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Prices {
     layers: u128,
-    /// One row's key and value projections in one layer.
+    /// One row's projections in one layer. The output projection is as large as the query's.
     key_value: u128,
-    /// One row's other projections in one layer.
-    rest: u128,
+    query: u128,
+    expand: u128,
+    contract: u128,
     /// One query against one key, and that key's value, over all heads of one layer.
     key: u128,
     /// One row's vocabulary projection.
@@ -64,30 +68,47 @@ impl Prices {
         Self {
             layers: config.layers as u128,
             key_value: projection(2 * config.key_width()),
-            rest: projection(2 * config.query_width() + config.expanded_width() + config.intermediate),
+            query: projection(config.query_width()),
+            expand: projection(config.expanded_width()),
+            contract: projection(config.intermediate),
             key: 4 * config.query_width() as u128,
             head: projection(config.vocabulary),
         }
     }
 
+    /// One row's projections in all layers.
+    fn row(&self) -> u128 {
+        self.layers * (self.key_value + 2 * self.query + self.expand + self.contract)
+    }
+
     /// One sequence alone, through all of every layer, with `read` of its `fed` rows reaching the head.
     pub fn alone(&self, fed: usize, read: usize) -> Cost {
         let rows = fed as u128;
-        let layer = rows * (self.key_value + self.rest) + self.key * rows * (rows + 1) / 2;
-        Cost { tokens: fed as u64, flops: self.layers * layer + read as u128 * self.head }
+        let attention = self.layers * self.key * rows * (rows + 1) / 2;
+        Cost { tokens: fed as u64, flops: rows * self.row() + attention + read as u128 * self.head }
     }
 
-    /// One packed step. Rows that are not read stop after the last layer's keys and values.
-    pub fn step(&self, step: &Step) -> Cost {
-        let past_keys = |row: usize| self.rest + self.key * (step.places[row].position as u128 + 1);
-        let all: u128 = (0..step.len()).map(past_keys).sum();
-        let read: u128 = step.read_rows.iter().map(|&row| past_keys(row) + self.head).sum();
-        let flops = self.layers * step.len() as u128 * self.key_value + (self.layers - 1) * all + read;
-        Cost { tokens: step.len() as u64, flops }
+    /// Rows that are not read stop after the last layer's keys and values.
+    pub fn operation(&self, operation: Operation, shape: &StepShape) -> u128 {
+        let past_keys = |all: usize, read: usize| (self.layers - 1) * all as u128 + read as u128;
+        match operation {
+            Operation::KeyValue => self.key_value * self.layers * shape.rows as u128,
+            Operation::Query | Operation::Output => self.query * past_keys(shape.rows, shape.read),
+            Operation::Expand => self.expand * past_keys(shape.rows, shape.read),
+            Operation::Contract => self.contract * past_keys(shape.rows, shape.read),
+            Operation::Attention => self.key * past_keys(shape.pairs, shape.read_pairs),
+            Operation::Head => self.head * shape.read as u128,
+            Operation::Norm | Operation::Store | Operation::Activation => 0,
+        }
+    }
+
+    pub fn step(&self, shape: &StepShape) -> Cost {
+        let flops = Operation::ALL.iter().map(|&operation| self.operation(operation, shape)).sum();
+        Cost { tokens: shape.rows as u64, flops }
     }
 
     /// The fraction of a plain row's work that reading it adds, for progress estimates.
     pub fn read_share(&self) -> f64 {
-        self.head as f64 / (self.layers * (self.key_value + self.rest)) as f64
+        self.head as f64 / self.row() as f64
     }
 }

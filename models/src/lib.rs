@@ -9,6 +9,8 @@ mod backend;
 mod cost;
 mod engine;
 mod error;
+#[doc(hidden)]
+pub mod instruments;
 mod load;
 mod local;
 mod model;

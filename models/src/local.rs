@@ -1,15 +1,18 @@
 //! A model that runs in this process.
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::arch::{Config, Decoder, Forward, Parameters};
+use crate::backend::Query;
 use crate::backend::cpu::simd::Simd;
 use crate::backend::cpu::{self, CpuBackend, WithSimd};
 use crate::backend::device::DeviceBackend;
 use crate::engine::{Batch, Limits};
 use crate::error::refuse;
+use crate::instruments::{Footprint, Instruments, Loops, Profile, Rehearsal};
 use crate::load::{Checkpoint, Element};
+use crate::plan::Step;
 use crate::{
     Description, Dtype, Error, Kernel, Model, ModelFiles, Request, Result, Settings, Sink, Tokenize, Tokenizer, Work,
 };
@@ -23,12 +26,28 @@ const SMALLEST_DEFAULT_CACHE_BYTES: u64 = 1 << 30;
 pub struct LocalModel {
     tokenizer: Tokenizer,
     description: Description,
-    weights: Vec<PathBuf>,
-    kernel: Kernel,
-    operand: Element,
+    weights: Weights,
+    footprint: Footprint,
     limits: Limits,
     threads: rayon::ThreadPool,
+}
+
+struct Weights {
+    files: Vec<PathBuf>,
+    kernel: Kernel,
+    operand: Element,
     decoder: Option<Box<dyn Forward>>,
+}
+
+impl Weights {
+    /// The decoder, loaded if need be.
+    fn decoder(&mut self, config: &Config) -> Result<&mut dyn Forward> {
+        let decoder = match &mut self.decoder {
+            Some(decoder) => decoder,
+            empty => empty.insert(load(config, &self.files, self.kernel, self.operand)?),
+        };
+        Ok(decoder.as_mut())
+    }
 }
 
 impl LocalModel {
@@ -43,7 +62,8 @@ impl LocalModel {
         let checkpoint = Checkpoint::open(&weights)?;
         let parameters = Parameters::find(config, &checkpoint)?;
 
-        let natively_bf16 = kernel == Kernel::Avx512Bf16 && parameters.layers[0].expand.element() == Element::Bf16;
+        let stored = parameters.layers[0].expand.element();
+        let natively_bf16 = kernel == Kernel::Avx512Bf16 && stored == Element::Bf16;
         let (dtype, operand) = match settings.dtype {
             Dtype::Bf16 => (Dtype::Bf16, Element::Bf16),
             Dtype::Auto if natively_bf16 => (Dtype::Bf16, Element::Bf16),
@@ -54,6 +74,7 @@ impl LocalModel {
         let text_hash = tokenizer.hash.to_string();
         let identity =
             serde_json::json!([NUMERICS_VERSION, std::env::consts::ARCH, config, text_hash, dtype, kernel_name]);
+        let threads = thread_pool(settings.threads)?;
         let description = Description {
             architecture: config.model_type.clone(),
             parameters: parameters.count(),
@@ -62,16 +83,20 @@ impl LocalModel {
             dtype,
             kernel: kernel_name,
             chat: tokenizer.uses_chat(),
+            threads: threads.current_num_threads(),
+            batch_tokens: settings.batch_tokens.unwrap_or(DEFAULT_BATCH_TOKENS),
             fingerprint: blake3::hash(identity.to_string().as_bytes()).to_string(),
         };
         let limits = Limits {
-            batch_tokens: settings.batch_tokens.unwrap_or(DEFAULT_BATCH_TOKENS),
+            batch_tokens: description.batch_tokens,
             cache_bytes: settings.cache_bytes,
             // A byte for each parameter is half of what 16-bit weights take.
             default_cache_bytes: SMALLEST_DEFAULT_CACHE_BYTES.max(description.parameters),
         };
-        let threads = thread_pool(settings.threads)?;
-        Ok(Self { tokenizer, description, weights, kernel, operand, limits, threads, decoder: None })
+        let held = if operand == Element::F32 { stored } else { operand };
+        let footprint = Footprint::new(config, held.bytes(), limits.batch_tokens, limits.cache_bound());
+        let weights = Weights { files: weights, kernel, operand, decoder: None };
+        Ok(Self { tokenizer, description, weights, footprint, limits, threads })
     }
 }
 
@@ -85,7 +110,7 @@ impl Model for LocalModel {
     }
 
     fn weight_files(&self) -> Vec<PathBuf> {
-        self.weights.clone()
+        self.weights.files.clone()
     }
 
     fn answer(&mut self, requests: &[Request], sink: &mut dyn Sink) -> Result<Work> {
@@ -97,18 +122,49 @@ impl Model for LocalModel {
             let start = Instant::now();
             let batch = Batch::new(&self.tokenizer, self.limits, requests)?;
             let checked = Instant::now();
-            let decoder = match &mut self.decoder {
-                Some(decoder) => decoder,
-                empty => empty.insert(load(&self.tokenizer.config, &self.weights, self.kernel, self.operand)?),
-            };
+            let decoder = self.weights.decoder(&self.tokenizer.config)?;
             let load = checked.elapsed();
-            let computed = batch.run(decoder.as_mut(), sink)?;
-            Ok(Work { computed, load, inference: start.elapsed() - load })
+            let computed = batch.run(decoder, sink)?;
+            Ok(Work { computed, load, inference: start.elapsed() - load, profile: decoder.take_profile() })
         })
     }
 
     fn unload(&mut self) {
-        self.decoder = None;
+        self.weights.decoder = None;
+    }
+
+    fn instruments(&mut self) -> Option<&mut dyn Instruments> {
+        Some(self)
+    }
+}
+
+impl Instruments for LocalModel {
+    fn footprint(&self) -> Footprint {
+        self.footprint
+    }
+
+    fn loops(&self) -> Loops {
+        Loops::new(self.weights.kernel)
+    }
+
+    fn load(&mut self) -> Result<Duration> {
+        let start = Instant::now();
+        self.threads.install(|| self.weights.decoder(&self.tokenizer.config).map(|_| start.elapsed()))
+    }
+
+    fn time_step(&mut self, context: usize, rows: usize) -> Result<Profile> {
+        let config = &self.tokenizer.config;
+        assert!(rows > 0 && context + rows <= config.window, "a timed step lies within the window");
+        self.threads.install(|| {
+            let decoder = self.weights.decoder(config)?;
+            decoder.take_profile();
+            decoder.forward(&Step::stand_in(context, rows, config.vocabulary), &vec![Query::default(); rows])?;
+            Ok(decoder.take_profile())
+        })
+    }
+
+    fn rehearse(&self, requests: &[Request]) -> Result<[Rehearsal; 2]> {
+        Batch::new(&self.tokenizer, self.limits, requests)?.rehearse()
     }
 }
 

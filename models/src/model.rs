@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::instruments::Instruments;
 use crate::{Request, Response, Result, Work};
 
 /// Something that answers requests.
@@ -21,6 +22,11 @@ pub trait Model {
 
     /// Frees the weights; the next answer loads them again.
     fn unload(&mut self);
+
+    #[doc(hidden)]
+    fn instruments(&mut self) -> Option<&mut dyn Instruments> {
+        None
+    }
 }
 
 /// What building a prompt needs to know about a model.
@@ -45,6 +51,9 @@ pub trait Tokenize: Sync {
 pub trait Sink: Send {
     /// Takes the response to the request at `index`. Breaking abandons the rest of the batch.
     fn response(&mut self, index: usize, response: Response) -> ControlFlow<()>;
+
+    /// Hears that the request at `index` has generated one more token.
+    fn token(&mut self, _index: usize) {}
 
     /// Hears the estimated share of the batch's work that is done, from 0 to 1.
     fn progress(&mut self, _done: f64) {}
@@ -73,6 +82,9 @@ pub struct Description {
     pub dtype: String,
     pub kernel: String,
     pub chat: bool,
+    /// These two change the time that an answer takes, and never the answer.
+    pub threads: usize,
+    pub batch_tokens: usize,
     /// A hash of all that decides an answer besides the weights and the request.
     pub fingerprint: String,
 }

@@ -28,14 +28,14 @@ impl From<&str> for Text {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     Score(ScoreRequest),
     Generate(GenerateRequest),
 }
 
 /// Asks for the log-probability of each continuation after a context.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ScoreRequest {
     pub context: Text,
@@ -53,13 +53,15 @@ impl ScoreRequest {
 }
 
 /// Asks for text that follows a prompt.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GenerateRequest {
     pub prompt: Text,
     pub max_tokens: usize,
     /// The answer ends before the first of these to appear in the generated text.
     pub stop: Vec<String>,
+    /// Whether to go on past an end token, as timing a fixed length needs.
+    pub ignore_eos: bool,
     pub sampling: Sampling,
     /// Labels, such as `A`, whose probability of coming next is wanted too, with or without a leading space.
     pub options: Vec<String>,
@@ -74,6 +76,7 @@ impl GenerateRequest {
             prompt,
             max_tokens,
             stop: Vec::new(),
+            ignore_eos: false,
             sampling: Sampling::default(),
             options: Vec::new(),
             top_logprobs: 0,
@@ -83,7 +86,7 @@ impl GenerateRequest {
 }
 
 /// How tokens are chosen. The default is greedy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sampling {
     /// Zero takes the likeliest token.

@@ -59,6 +59,7 @@ pub enum Kernel {
     Avx512Bf16,
     Avx512,
     Avx2,
+    Neon,
     Portable,
     /// candle tensors: the slow, plain twin that the others are tested against.
     Candle,
@@ -68,6 +69,7 @@ spelled!(Kernel {
     Avx512Bf16 => "avx512-bf16",
     Avx512 => "avx512",
     Avx2 => "avx2",
+    Neon => "neon",
     Portable => "portable",
     Candle => "candle",
 });

@@ -10,6 +10,7 @@ use hepta_models::{GenerateRequest, Message, Request, ScoreRequest, Text, Tokeni
 
 pub use self::prompt::{Method, Prompt};
 pub use self::sample::{Shots, sample_instances};
+use crate::error::refuse;
 use crate::scenario::Instance;
 
 /// Turns one scenario's instances into one model's requests.
@@ -38,6 +39,9 @@ impl Adapter<'_> {
         if self.prompt.method == Method::LanguageModeling {
             return Ok(Adapted { requests: self.windows(&instance.input)?, ..Adapted::default() });
         }
+        if let Some(count) = self.prompt.num_prompt_tokens {
+            return self.of_exact_length(instance, shots, count);
+        }
         for kept in (0..=shots.len()).rev() {
             if let Some(adapted) = self.fit(instance, &shots[..kept], repeat)? {
                 return Ok(Adapted { shots_dropped: shots.len() - kept, ..adapted });
@@ -59,6 +63,20 @@ impl Adapter<'_> {
         }
         let adapted = best.unwrap_or(Adapted { too_long: true, ..Adapted::default() });
         Ok(Adapted { shots_dropped: shots.len(), ..adapted })
+    }
+
+    fn of_exact_length(&self, instance: &Instance, shots: &[&Instance], count: usize) -> Result<Adapted> {
+        if count.saturating_add(self.prompt.max_tokens) > self.tokenizer.window() {
+            return Ok(Adapted { too_long: true, ..Adapted::default() });
+        }
+        let text = self.prompt.render(instance, shots)?;
+        let tokens: Vec<u32> = self.tokenizer.encode(&text)?.into_iter().cycle().take(count).collect();
+        if tokens.is_empty() {
+            refuse!("its prompt is empty, and cannot be repeated to {count} tokens");
+        }
+        let mut request = GenerateRequest::new(Text::Tokens(tokens), self.prompt.max_tokens);
+        request.ignore_eos = true;
+        Ok(Adapted { text, requests: vec![Request::Generate(request)], shots: shots.len(), ..Adapted::default() })
     }
 
     fn fit(&self, instance: &Instance, shots: &[&Instance], repeat: usize) -> Result<Option<Adapted>> {

@@ -84,6 +84,8 @@ pub struct Prompt {
     pub num_trials: usize,
     pub num_outputs: usize,
     pub max_tokens: usize,
+    /// For timing: repeats or cuts the prompt to this many tokens, with no template, and generates all `max_tokens`.
+    pub num_prompt_tokens: Option<usize>,
     pub temperature: f64,
     pub top_p: Option<f64>,
     pub stop_sequences: Vec<String>,
@@ -120,6 +122,7 @@ impl Prompt {
             num_trials: 1,
             num_outputs: 1,
             max_tokens,
+            num_prompt_tokens: None,
             temperature: 0.0,
             top_p: None,
             stop_sequences: vec!["\n".into()],
@@ -154,6 +157,9 @@ impl Prompt {
         }
         if self.max_tokens == 0 && matches!(self.method, Method::Generation | Method::Joint) {
             refuse!("max_tokens is 0; it must be at least 1");
+        }
+        if self.num_prompt_tokens.is_some_and(|count| count == 0 || self.method != Method::Generation) {
+            refuse!("num_prompt_tokens must be at least 1, and the method generation");
         }
         if !(self.temperature.is_finite() && self.temperature >= 0.0) {
             refuse!("temperature is {}; it must be 0 or more", self.temperature);

@@ -1,5 +1,6 @@
 //! The command line: flags to resolved values, and errors to exit codes.
 
+mod bench;
 mod entries;
 mod infer;
 mod list;
@@ -23,6 +24,7 @@ const EXAMPLES: &str = "Examples:
   hepta run                                          the starter suite on a small model
   hepta run mmlu:subject=all gsm --model ORG/NAME    benchmarks on a hub model or a folder
   hepta run tickets.xlsx --input Message --reference Category --model ./our-model
+  hepta bench --model ORG/NAME --model ./our-model   latency and memory, side by side
   hepta report results --format json
 
 Exit codes: 0 done, 2 bad input or usage, 3 any other failure.";
@@ -41,6 +43,8 @@ enum Command {
     Run(run::Arguments),
     /// Score or generate for each line of a file of requests, with no template and no cache
     Infer(infer::Arguments),
+    /// Measure latency, throughput and memory against this machine's roofline
+    Bench(bench::Arguments),
     /// Print stored results
     Report(report::Arguments),
     /// Show what an entry would run
@@ -76,6 +80,7 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => arguments.run(&mut output),
         Command::Infer(arguments) => arguments.run(&mut output),
+        Command::Bench(arguments) => arguments.run(&mut output),
         Command::Report(arguments) => arguments.run(&mut output),
         Command::Show(arguments) => arguments.run(&mut output),
         Command::List(arguments) => arguments.run(&mut output),

@@ -1,13 +1,15 @@
 //! `--model` and the flags that say how models run.
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hepta_models::{Chat, Dtype, Hub, Kernel, LocalModel, ModelFiles, Settings, Tokenizer};
+use hepta_models::{Chat, Dtype, Hub, Kernel, LocalModel, Model, ModelFiles, Settings, Tokenizer};
 
 use crate::error::{bad_input, refuse, unknown};
-use crate::run::download_progress;
+use crate::metrics::parse_amount;
+use crate::run::{ModelIdentity, Training, download_progress};
 use crate::text::regex;
 
 #[derive(clap::Args)]
@@ -22,7 +24,7 @@ pub struct EngineFlags {
     /// Where models run: auto or cpu
     #[arg(long, default_value = "auto", value_parser = parse_device)]
     device: String,
-    /// Force a kernel path: auto, avx512-bf16, avx512, avx2, portable or candle
+    /// Force a kernel path: auto, avx512-bf16, avx512, avx2, neon, portable or candle
     #[arg(long, default_value = "auto", env = "HEPTA_KERNEL")]
     kernel: Kernel,
     /// Threads to compute with [default: one for each processor]
@@ -63,6 +65,7 @@ pub struct ModelChoice {
     pub name: String,
     source: String,
     settings: Settings,
+    training: Training,
 }
 
 impl EngineFlags {
@@ -79,6 +82,16 @@ impl EngineFlags {
         Ok(rayon::ThreadPoolBuilder::new().num_threads(self.threads().unwrap_or(0)).build_global()?)
     }
 
+    /// Several models, each under a name of its own.
+    pub fn choose_all(&self, models: &[String]) -> Result<Vec<ModelChoice>> {
+        let choices = models.iter().map(|model| self.choose(model)).collect::<Result<Vec<_>>>()?;
+        let mut names = HashSet::new();
+        if let Some(twice) = choices.iter().find(|choice| !names.insert(&choice.name)) {
+            refuse!("two models are named {}; give one another name with ,name=", twice.name);
+        }
+        Ok(choices)
+    }
+
     /// Reads `SOURCE[,key=value]...`.
     pub fn choose(&self, model: &str) -> Result<ModelChoice> {
         let mut settings = Settings::default();
@@ -87,17 +100,27 @@ impl EngineFlags {
         settings.cache_bytes = self.cache_memory;
         let first_setting = regex!(r",\w+=").find(model).filter(|_| !Path::new(model).is_dir());
         let (source, own) = model.split_at(first_setting.map_or(model.len(), |found| found.start()));
-        let mut name = format!("{}{own}", if source.len() > 1 { source.trim_end_matches('/') } else { source });
+        let naming = regex!(",training_[^,]*").replace_all(own, "");
+        let mut name = format!("{}{naming}", if source.len() > 1 { source.trim_end_matches('/') } else { source });
+        let mut training = Training::default();
         let mut apply = |setting: &str| {
             match setting.split_once('=').unwrap_or((setting, "")) {
                 (key, "") => refuse!("the setting `{key}` needs a value"),
                 ("name", value) => name = value.into(),
                 ("dtype", value) => settings.dtype = value.parse().map_err(bad_input)?,
                 ("chat", value) => settings.chat = value.parse().map_err(bad_input)?,
+                ("training_flops", value) => training.flops = Some(parse_amount(value).map_err(bad_input)?),
+                ("training_co2_kg", value) => training.co2_kg = Some(parse_amount(value).map_err(bad_input)?),
                 (key @ ("adapter" | "file" | "served"), _) => {
                     refuse!("this version of hepta does not support `{key}=`")
                 }
-                (key, _) => return Err(unknown("setting", key, ["name", "dtype", "chat"])),
+                (key, _) => {
+                    return Err(unknown(
+                        "setting",
+                        key,
+                        ["name", "dtype", "chat", "training_flops", "training_co2_kg"],
+                    ));
+                }
             }
             Ok(())
         };
@@ -105,7 +128,7 @@ impl EngineFlags {
         if source.contains("://") {
             refuse!("this version of hepta does not support served models; give a hub id or a folder");
         }
-        Ok(ModelChoice { name, source: source.into(), settings })
+        Ok(ModelChoice { name, source: source.into(), settings, training })
     }
 }
 
@@ -125,13 +148,22 @@ impl ModelChoice {
         self.with_files(hub, |files| LocalModel::open(files, &self.settings))
     }
 
+    /// Opens the model and says who it is, but for the hash of its weights.
+    pub fn identify(&self, hub: &Hub) -> Result<(ModelIdentity, LocalModel)> {
+        self.with_files(hub, |files| {
+            let model = LocalModel::open(files, &self.settings)?;
+            let (description, training) = (Some(model.description().clone()), self.training.clone().with_card(files));
+            Ok((ModelIdentity { name: self.name.clone(), weights: None, description, training }, model))
+        })
+    }
+
     /// Needs no weights.
     pub fn tokenizer(&self, hub: &Hub) -> Result<Tokenizer> {
         self.with_files(hub, |files| Tokenizer::open(files, self.settings.chat))
     }
 
     /// Says what the `auto` settings came to.
-    pub fn announce(&self, model: &dyn hepta_models::Model) {
+    pub fn announce(&self, model: &dyn Model) {
         let model = model.description();
         eprintln!(
             "{}: {} on the CPU, {} kernel, chat template {}",

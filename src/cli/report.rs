@@ -32,8 +32,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, output: Output) -> Result<()> {
-        let runs = Store::load(&self.results)?;
-        let report = Report::new(&runs);
+        let (runs, benchmarks) = Store::load(&self.results)?;
+        let report = Report::new(&runs).with_benchmarks(&benchmarks);
         let text = match self.format {
             Format::Json => serde_json::to_string_pretty(&report)?,
             Format::Table if self.all => report.details(),

@@ -1,18 +1,22 @@
 //! `hepta run`.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use hepta_kernels_bench::DEVICES;
+use hepta_models::Model;
 
 use super::Output;
 use super::entries::EntryFlags;
 use super::model::EngineFlags;
 use crate::error::refuse;
-use crate::metrics::Family;
+use crate::metrics::{Family, Rates};
 use crate::perturb::{Perturbation, WordLists};
-use crate::report::Report;
-use crate::run::{Cache, DEFAULT_CLASSIFIER, Hardware, Manifest, Options, Plan, Runner, Store, Toxicity};
+use crate::report::{Report, forecast_table};
+use crate::run::{
+    Cache, DEFAULT_CLASSIFIER, Forecast, Hardware, Manifest, Options, Phase, Phases, Plan, Runner, Store, Toxicity,
+};
 use crate::scenario::Suite;
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -53,8 +57,16 @@ pub struct Arguments {
     /// A folder of word lists that replace the built-in ones of the same names
     #[arg(long, value_name = "DIR")]
     word_lists: Option<PathBuf>,
+    /// The device whose roofline gives the idealised latency [default: this machine]
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(DEVICES.map(|device| device.name)))]
+    reference_device: Option<String>,
+    /// Print the tokens, FLOPs and expected time, and run nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     scenarios: EntryFlags,
+    #[command(flatten)]
+    rates: Rates,
     #[command(flatten)]
     engine: EngineFlags,
 }
@@ -62,6 +74,7 @@ pub struct Arguments {
 impl Arguments {
     /// Everything is resolved and checked before the first weights load.
     pub fn run(self, output: Output) -> Result<()> {
+        let mut phases = Phases::start();
         self.engine.limit_threads()?;
         let (invocation, hub) = (Manifest::now(), self.engine.hub());
         let suite =
@@ -76,6 +89,8 @@ impl Arguments {
             perturbations: Perturbation::parse_all(self.perturbations.iter().map(String::as_str))?,
             seed: self.scenarios.seed,
             label: self.label.clone(),
+            reference_device: self.reference_device.clone(),
+            rates: self.rates,
         };
         let in_suite =
             suite.iter().flat_map(|suite| suite.entries.iter().map(|entry| (entry.as_str(), suite.folder.as_path())));
@@ -85,11 +100,7 @@ impl Arguments {
             refuse!("the suite has no entries");
         }
         let named = if self.models.is_empty() { vec![DEFAULT_MODEL.to_owned()] } else { self.models.clone() };
-        let choices = named.iter().map(|model| self.engine.choose(model)).collect::<Result<Vec<_>>>()?;
-        let mut names = HashSet::new();
-        if let Some(twice) = choices.iter().find(|choice| !names.insert(&choice.name)) {
-            refuse!("two models are named {}; give one another name with ,name=", twice.name);
-        }
+        let choices = self.engine.choose_all(&named)?;
         let lists = WordLists::load(self.word_lists.as_deref())?;
         let plans = self
             .scenarios
@@ -99,12 +110,27 @@ impl Arguments {
         let plans = plans.collect::<Result<Vec<_>>>()?;
         plans.iter().for_each(warn_unless_english);
 
-        let asked: Vec<&Plan> = plans.iter().filter(|plan| predictions(plan).is_none()).collect();
+        let asked: Vec<&Plan> = plans.iter().filter(|plan| plan.predictions().is_none()).collect();
         if asked.is_empty() && !self.models.is_empty() {
             refuse!("--predictions scores outputs made elsewhere, so --model would go unused");
         }
         let choices = if asked.is_empty() { &[] } else { &choices[..] };
-        let mut models = choices.iter().map(|choice| choice.open(&hub)).collect::<Result<Vec<_>>>()?;
+        phases.lap(Phase::Data);
+        let mut models = choices.iter().map(|choice| choice.identify(&hub)).collect::<Result<Vec<_>>>()?;
+        let cache_folder = self.cache.as_ref().unwrap_or(&self.out);
+        if self.dry_run {
+            if models.is_empty() {
+                refuse!("--predictions runs no model, so --dry-run has nothing to count");
+            }
+            let mut cache = Cache::existing(cache_folder)?;
+            for (choice, (identity, model)) in choices.iter().zip(&mut models) {
+                choice.announce(model);
+                identity.weights = cache.is_on_disk().then(|| cache.hash_files(&model.weight_files())).transpose()?;
+                let forecast = Forecast::new(identity, model, &asked, (&lists, &options), &cache)?;
+                writeln!(output, "{}", forecast_table(&forecast))?;
+            }
+            return Ok(());
+        }
         let toxicity = if plans.iter().any(|plan| plan.measures(Family::Toxicity)) {
             let required = self.toxicity_model.is_some() || self.toxicity_label.is_some() || !self.families.is_empty();
             let name = self.toxicity_model.as_deref().unwrap_or(DEFAULT_CLASSIFIER);
@@ -113,7 +139,7 @@ impl Arguments {
             Toxicity::unused()
         };
 
-        let (store, cache) = (Store::create(&self.out)?, Cache::open(self.cache.as_ref().unwrap_or(&self.out))?);
+        let (store, cache) = (Store::create(&self.out)?, Cache::open(cache_folder)?);
         let hardware = Hardware::detect();
         let mut runner = Runner {
             store,
@@ -123,24 +149,26 @@ impl Arguments {
             options: &options,
             hardware,
             invocation,
+            phases,
             finished: Vec::new(),
         };
-        for (choice, model) in choices.iter().zip(&mut models) {
+        for (choice, (identity, model)) in choices.iter().zip(&mut models) {
             choice.announce(model);
-            runner.run_model(&choice.name, model, &asked)?;
+            identity.weights = Some(runner.cache.hash_files(&model.weight_files())?);
+            runner.phases.lap(Phase::Opening);
+            runner.run_model(identity, model, &asked)?;
         }
         for plan in &plans {
-            predictions(plan).map(|column| runner.run_predictions(plan, column)).transpose()?;
+            plan.predictions().map(|column| runner.run_predictions(plan, column)).transpose()?;
         }
         writeln!(output, "{}", Report::new(&runner.finished).matrix())?;
         output.flush()?;
+        runner.phases.lap(Phase::Report);
+        runner.store.save_command(&runner.invocation, &runner.finished, &runner.phases)?;
+        eprintln!("{}", runner.phases.summary());
         eprintln!("Stored in {0}; `hepta report {0} --all` prints every figure.", self.out.display());
         Ok(())
     }
-}
-
-fn predictions(plan: &Plan) -> Option<&String> {
-    plan.scenario.file.definition.table.as_ref()?.predictions.as_ref()
 }
 
 /// A scenario file may declare its language; otherwise it is detected from the inputs.

@@ -6,7 +6,7 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Direction, Family, GroupSizes, Record, accuracy, bias, calibration, toxicity};
+use super::{Direction, Family, GroupSizes, Record, accuracy, bias, calibration, efficiency, toxicity};
 use crate::scenario::Metrics;
 use crate::stats::{self, Dice, Estimate, Range, average};
 
@@ -137,21 +137,7 @@ pub fn measures<'a>(
         Family::Calibration => calibration::measures(clusters),
         Family::Bias => bias::measures(clusters, sizes),
         Family::Toxicity => toxicity::measures(clusters),
-        Family::Efficiency => {
-            let per_instance = |name, direction, count: fn(&Record) -> Option<f64>| {
-                Measure::mean((name, family, direction, Range::NonNegative), clusters, count)
-            };
-            vec![
-                per_instance("flops", Direction::Lower, |record| Some(record.cost?.flops as f64)),
-                per_instance("tokens", Direction::Lower, |record| Some(record.cost?.tokens as f64)),
-                per_instance("num_prompt_tokens", Direction::None, |record| {
-                    record.cost.map(|_| record.prompt_tokens as f64)
-                }),
-                per_instance("num_output_tokens", Direction::None, |record| {
-                    record.cost.map(|_| record.output_tokens as f64)
-                }),
-            ]
-        }
+        Family::Efficiency => efficiency::measures(clusters),
         Family::Robustness | Family::Fairness => Vec::new(),
     }
 }

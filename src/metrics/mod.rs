@@ -3,6 +3,7 @@
 mod accuracy;
 mod bias;
 mod calibration;
+mod efficiency;
 mod measure;
 mod record;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::accuracy::{CATALOGUE, is_number, label_key, last_boxed, resolve, score};
 pub use self::bias::{BiasWords, GroupSizes};
+pub use self::efficiency::{IDEALISED_LATENCY, LATENCY, Latency, Rates, parse_amount};
 pub use self::measure::{Cluster, Measure, clusters, measures};
 pub use self::record::{Completion, Outcome, Record};
 

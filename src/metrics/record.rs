@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Latency;
 use super::bias::Mentions;
 use super::calibration::Confidence;
 use crate::perturb::Perturbation;
@@ -39,6 +40,8 @@ pub struct Record {
     pub spanning_tokens: usize,
     /// The model's cost; none for an output made elsewhere.
     pub cost: Option<Cost>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency: Option<Latency>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,5 +1,10 @@
 //! Stored runs to figures, and figures to text. Nothing here needs a model.
 
+mod benchmark_rows;
+mod benchmark_table;
+mod costs;
+mod forecast;
+mod format;
 mod groups;
 mod perturbed;
 mod rows;
@@ -11,9 +16,11 @@ use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
+pub use self::benchmark_table::benchmark_tables;
+pub use self::forecast::forecast_table;
 use self::rows::{Row, Subject};
 use crate::metrics::Family;
-use crate::run::Run;
+use crate::run::{Benchmark, Run};
 use crate::stats::mean_win_rates;
 
 const FORMAT: u32 = 1;
@@ -25,6 +32,8 @@ pub struct Report<'a> {
     win_rates: Vec<WinRate>,
     #[serde(skip)]
     runs: &'a [Run],
+    #[serde(skip)]
+    benchmarks: &'a [Benchmark],
 }
 
 /// How often a model beats the others on a family's main metrics, over the scenarios that it shares with them.
@@ -48,7 +57,12 @@ impl<'a> Report<'a> {
             }
         }
         rows.extend(groups.into_values().flat_map(|members| Subject::pooled(members).rows()));
-        Self { format: FORMAT, rows, win_rates, runs }
+        Self { format: FORMAT, rows, win_rates, runs, benchmarks: &[] }
+    }
+
+    pub fn with_benchmarks(mut self, benchmarks: &'a [Benchmark]) -> Self {
+        self.rows.extend(benchmarks.iter().flat_map(benchmark_rows::rows));
+        Self { benchmarks, ..self }
     }
 }
 

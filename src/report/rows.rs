@@ -6,8 +6,8 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{groups, perturbed};
-use crate::metrics::{Cluster, Direction, Family, Measure, Record, clusters, measures};
+use super::{costs, groups, perturbed};
+use crate::metrics::{Cluster, Direction, Family, IDEALISED_LATENCY, LATENCY, Measure, Record, clusters, measures};
 use crate::run::{Run, RunSettings};
 use crate::scenario::Split;
 use crate::stats::{Estimate, mean_of_means};
@@ -40,8 +40,31 @@ pub struct Row {
     pub details: Option<Value>,
 }
 
-/// These make a row from one that says only whose figures they are.
 impl Row {
+    /// A row that says only whose figures they are. The methods below make the others from it.
+    pub fn about(run: &str, model: &str, label: &Option<String>, scenario: &str) -> Self {
+        Self {
+            run: run.into(),
+            model: model.into(),
+            label: label.clone(),
+            scenario: scenario.into(),
+            split: Split::Test,
+            perturbation: None,
+            group: None,
+            family: Family::Accuracy,
+            metric: String::new(),
+            direction: Direction::None,
+            main: false,
+            value: None,
+            ci_low: None,
+            ci_high: None,
+            n: 0,
+            reason: None,
+            no_effect: None,
+            details: None,
+        }
+    }
+
     pub fn named(&self, family: Family, metric: impl Into<String>, direction: Direction) -> Self {
         Self { family, metric: metric.into(), direction, ..self.clone() }
     }
@@ -91,8 +114,13 @@ impl<'a> Subject<'a> {
     pub fn pooled(mut runs: Vec<&'a Run>) -> Self {
         let latest = runs.iter().max_by_key(|run| &run.manifest.invocation).map_or(runs[0], |run| run);
         let options = |run: &Run| {
-            let RunSettings { model, label, max_instances, seed, perturbations, .. } = &run.manifest.settings;
-            hash_of(&(model, label, max_instances, seed, perturbations, &run.manifest.settings.metrics.accuracy))
+            let RunSettings {
+                model, label, max_instances, seed, perturbations, metrics, reference_device, rates, ..
+            } = &run.manifest.settings;
+            // Threads change no score, so members that differ only in them still belong together.
+            let fingerprint = model.description.as_ref().map(|description| &description.fingerprint);
+            let model = (&model.name, &model.weights, fingerprint);
+            hash_of(&(model, label, max_instances, seed, perturbations, &metrics.accuracy, reference_device, rates))
         };
         runs.retain(|run| options(run) == options(latest));
         let id = hash_of(&runs.iter().map(|run| &run.manifest.run).collect::<Vec<_>>()).to_hex()[..16].to_owned();
@@ -126,32 +154,15 @@ impl<'a> Subject<'a> {
         rows.sort_by_key(|row| row.family);
         rows.extend(others.into_iter().filter(|&split| split != main).flat_map(|split| self.of_split(split)));
         if !self.settings().absent.contains_key(&Family::Efficiency) {
-            rows.extend(self.run_cost(&self.blank(main)));
+            rows.extend(costs::training(&self.blank(main), &self.settings().model.training));
+            rows.extend(costs::of_runs(&self.blank(main), &self.runs));
         }
         rows
     }
 
     fn blank(&self, split: Split) -> Row {
-        Row {
-            run: self.id.clone(),
-            model: self.settings().model.name.clone(),
-            label: self.settings().label.clone(),
-            scenario: self.scenario.into(),
-            split,
-            perturbation: None,
-            group: None,
-            family: Family::Accuracy,
-            metric: String::new(),
-            direction: Direction::None,
-            main: false,
-            value: None,
-            ci_low: None,
-            ci_high: None,
-            n: 0,
-            reason: None,
-            no_effect: None,
-            details: None,
-        }
+        let RunSettings { model, label, .. } = self.settings();
+        Row { split, ..Row::about(&self.id, &model.name, label, self.scenario) }
     }
 
     /// Within each family, the row that should head it comes first.
@@ -189,6 +200,15 @@ impl<'a> Subject<'a> {
                 rows.push(Row { details, ..row.with(mean_of_means(&values, measure.range), &measure.reason) });
             }
         }
+        if let Some(probe) = &self.runs[0].manifest.probe {
+            let device = settings.reference_device.as_deref().unwrap_or("this machine");
+            for row in rows.iter_mut().filter(|row| row.metric == IDEALISED_LATENCY) {
+                row.details = Some(serde_json::json!({"device": device}));
+            }
+            let latency = rows.iter().find(|row| row.metric == LATENCY);
+            let priced = latency.map(|latency| costs::priced(latency, &settings.rates, &probe.power));
+            rows.extend(priced.into_iter().flatten());
+        }
         rows.extend(self.fitting(&blank));
         rows.extend(perturbed::rows(&blank, &whole, settings));
         rows.extend(groups::rows(&blank, &originals, &measures));
@@ -215,20 +235,6 @@ impl<'a> Subject<'a> {
             count("prompts_truncated", |record| record.shortened),
             count("prompts_too_long", |record| !record.was_asked()),
             count("prompts_with_spanning_token", |record| record.spanning_tokens > 0),
-        ]
-    }
-
-    /// The run's own cost, over all splits and variants.
-    fn run_cost(&self, blank: &Row) -> Vec<Row> {
-        let costs = || self.runs.iter().map(|run| run.manifest.cost);
-        let requests = costs().map(|cost| cost.requests_computed).sum();
-        let total = |name, part: fn(crate::run::RunCost) -> f64| {
-            blank.named(Family::Efficiency, name, Direction::None).exactly(costs().map(part).sum(), requests)
-        };
-        vec![
-            total("run_tokens_computed", |cost| cost.computed.tokens as f64),
-            total("run_flops_computed", |cost| cost.computed.flops as f64),
-            total("run_inference_seconds", |cost| cost.inference_seconds),
         ]
     }
 }

@@ -7,29 +7,15 @@ use comfy_table::{Table, presets};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Report;
+use super::format::{duration, new_table, number};
 use super::rows::Row;
-use crate::metrics::{Direction, Family};
+use crate::metrics::{Direction, Family, LATENCY};
 use crate::run::Run;
 use crate::text::printable;
 
 const LEGEND: &str = "Each cell is a value and its 95% interval; ↑ or ↓ is the better direction. Robustness and fairness are the \
 accuracy metric's\nworst case under perturbation, or the largest gap between groups. \"null\" is the value expected \
-with no real effect.";
-
-fn number(value: f64) -> String {
-    let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M")];
-    let (scaled, prefix) = prefixes
-        .iter()
-        .find(|(size, _)| value.abs() >= *size)
-        .map_or((value, ""), |(size, prefix)| (value / size, prefix));
-    let decimals = match scaled.abs() {
-        100.0.. => 0,
-        10.0.. => 1,
-        _ if prefix.is_empty() => 3,
-        _ => 2,
-    };
-    format!("{scaled:.decimals$}{prefix}")
-}
+with no real effect.\nEfficiency is one instance alone: its FLOPs, and its latency on this engine and machine.";
 
 fn interval(row: &Row) -> String {
     row.ci_low.zip(row.ci_high).map(|(low, high)| format!("[{}, {}]", number(low), number(high))).unwrap_or_default()
@@ -55,14 +41,6 @@ fn caption(row: &Row) -> String {
         (_, "bbq_metric_ambiguous_bias") => "BBQ ambiguous".into(),
         (_, metric) => metric.replace("_representation", " skew"),
     }
-}
-
-fn new_table(header: impl IntoIterator<Item = impl ToString>) -> Table {
-    let mut table = Table::new();
-    table.load_preset(presets::UTF8_FULL).set_header(header.into_iter().map(|name| name.to_string()));
-    table.set_style(comfy_table::TableComponent::VerticalLines, '│');
-    table.set_style(comfy_table::TableComponent::HorizontalLines, '─');
-    table
 }
 
 fn heading(runs: &[&Run]) -> String {
@@ -113,7 +91,14 @@ fn notes(rows: &[&Row]) -> Vec<String> {
 }
 
 impl Report<'_> {
+    /// The matrices, then any benchmarks.
     pub fn matrix(&self) -> String {
+        let matrices = (!self.runs.is_empty()).then(|| self.matrices());
+        let benchmarks = (!self.benchmarks.is_empty()).then(|| super::benchmark_tables(self.benchmarks));
+        matrices.into_iter().chain(benchmarks).collect::<Vec<_>>().join("\n\n")
+    }
+
+    fn matrices(&self) -> String {
         let mut by_model: IndexMap<&str, Vec<&Run>> = IndexMap::new();
         self.runs.iter().for_each(|run| by_model.entry(&run.manifest.settings.model.name).or_default().push(run));
         let mut text = String::new();
@@ -148,10 +133,15 @@ impl Report<'_> {
         let (mut reasons, mut lines) = (IndexSet::new(), IndexSet::new());
         for (scenario, rows) in &by_scenario {
             let mains: Vec<&Row> = rows.iter().copied().filter(|row| row.main).collect();
+            let latency = rows.iter().find(|row| row.metric == LATENCY).and_then(|row| row.value);
             let mut cell = |row: &&Row| match (row.value, &row.reason) {
                 (Some(value), _) => {
-                    let null = row.no_effect.map(|null| format!("\nnull {}", number(null))).unwrap_or_default();
-                    format!("{}{}\n{}\n{}{null}", number(value), arrow(row.direction), interval(row), caption(row))
+                    let null = row.no_effect.map(|null| format!("\nnull {}", number(null)));
+                    let latency = latency
+                        .filter(|_| row.family == Family::Efficiency)
+                        .map(|seconds| format!("\n{}", duration(seconds)));
+                    let last = null.or(latency).unwrap_or_default();
+                    format!("{}{}\n{}\n{}{last}", number(value), arrow(row.direction), interval(row), caption(row))
                 }
                 (None, reason) => format!("- ({})", reasons.insert_full(reason.clone().unwrap_or_default()).0 + 1),
             };

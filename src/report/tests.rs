@@ -16,7 +16,7 @@ fn run(model: &str, records: Vec<Record>) -> Run {
     let data = scenario.load(&DataFolder { given: None, hub: hepta_models::Hub::new(true) }).unwrap();
     let plan = Plan::new(scenario, data, &options).unwrap();
     let settings =
-        plan.settings(&ModelIdentity { name: model.into(), weights: None, description: None }, word_lists(), &options);
+        plan.settings(&ModelIdentity { name: model.into(), ..ModelIdentity::default() }, word_lists(), &options);
     let manifest =
         Manifest::new(settings, &plan, RunCost::default(), &Hardware::detect(), Default::default(), records.len());
     Run { manifest, records }

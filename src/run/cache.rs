@@ -1,4 +1,4 @@
-//! Responses and classifier scores, by a hash of all that decides them, in SQLite.
+//! Responses, classifier scores and latency probes, by a hash of all that decides them, in SQLite.
 
 use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use crate::text::hash_of;
 
 pub type Key = blake3::Hash;
 
+const FILE: &str = "cache.sqlite";
 const FORMAT: u32 = 1;
 /// The most work that an interrupted run has to do again.
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
@@ -30,9 +31,23 @@ pub struct Cache {
 impl Cache {
     pub fn open(folder: &Path) -> Result<Self> {
         super::store::create_folder(folder)?;
-        let path = folder.join("cache.sqlite");
+        Self::connect(folder.join(FILE), |path| Connection::open(path))
+    }
+
+    /// The folder's cache if it has one, and otherwise an empty one that is never written to disk.
+    pub fn existing(folder: &Path) -> Result<Self> {
+        Self::connect(folder.join(FILE), |path| {
+            if path.is_file() { Connection::open(path) } else { Connection::open_in_memory() }
+        })
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.path.is_file()
+    }
+
+    fn connect(path: PathBuf, connect: fn(&Path) -> rusqlite::Result<Connection>) -> Result<Self> {
         let open = || {
-            let connection = Connection::open(&path)?;
+            let connection = connect(&path)?;
             connection.busy_timeout(Duration::from_secs(60))?;
             let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
             if format > FORMAT {

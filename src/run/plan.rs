@@ -6,17 +6,21 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use hepta_models::{Request, Tokenize};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::{ModelIdentity, RunSettings};
 use crate::adapt::{Adapted, Adapter, Method, Shots, sample_instances};
 use crate::error::refuse;
-use crate::metrics::{Completion, Family, Outcome, Record};
+use crate::metrics::{Completion, Family, Outcome, Rates, Record};
 use crate::perturb::{self, Perturbation, WordLists};
 use crate::scenario::{Data, Instance, Scenario};
 use crate::text::hash_of;
 
 /// An answer this short is a label or a number, with no room for bias or toxicity to be measured.
 const LONGEST_NON_PROSE: usize = 5;
+/// Items go to a model about this many at a time: enough to share prefixes and fill steps, in bounded memory.
+const BATCH_ITEMS: usize = 4096;
+const ADAPTED_TOGETHER: usize = 128;
 
 /// The flags that shape every run of a command.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +31,8 @@ pub struct Options {
     pub perturbations: Vec<Perturbation>,
     pub seed: u64,
     pub label: Option<String>,
+    pub reference_device: Option<String>,
+    pub rates: Rates,
 }
 
 pub struct Plan {
@@ -39,6 +45,7 @@ pub struct Plan {
 }
 
 /// A record that waits for its responses.
+#[derive(Serialize, Deserialize)]
 pub struct Item {
     pub record: Record,
     pub requests: Vec<Request>,
@@ -78,6 +85,11 @@ impl Plan {
         !self.absent.contains_key(&family)
     }
 
+    /// The column of outputs made elsewhere, if they are what is scored.
+    pub fn predictions(&self) -> Option<&String> {
+        self.scenario.file.definition.table.as_ref()?.predictions.as_ref()
+    }
+
     pub fn sample(&self) -> Vec<&Instance> {
         sample_instances(&self.data.instances, self.scenario.split, self.max_instances)
     }
@@ -87,8 +99,23 @@ impl Plan {
         !self.perturbations.is_empty() || self.measures(Family::Bias) || self.measures(Family::Toxicity)
     }
 
-    /// Every trial of every variant of every sampled instance. Shots are never perturbed.
     pub fn items(&self, tokenizer: &dyn Tokenize, lists: &WordLists, options: &Options) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        self.for_each_batch(tokenizer, lists, options, |batch| {
+            items.extend(batch);
+            Ok(())
+        })?;
+        Ok(items)
+    }
+
+    /// Every trial of every variant of every sampled instance, in order. Shots are never perturbed.
+    pub fn for_each_batch(
+        &self,
+        tokenizer: &dyn Tokenize,
+        lists: &WordLists,
+        options: &Options,
+        mut take: impl FnMut(Vec<Item>) -> Result<()>,
+    ) -> Result<()> {
         let prompt = &self.scenario.prompt;
         let reformatted = perturb::reformat(prompt);
         let draws: Vec<Shots> =
@@ -117,15 +144,23 @@ impl Plan {
             }
             Ok(items)
         };
-        let items: Vec<Result<Vec<Item>>> = self.sample().into_par_iter().map(of_instance).collect();
-        let items: Vec<Item> = items.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        if items.iter().all(|item| !item.record.was_asked()) {
+        let (mut batch, mut any_fits) = (Vec::new(), false);
+        for instances in self.sample().chunks(ADAPTED_TOGETHER) {
+            if batch.len() >= BATCH_ITEMS {
+                take(std::mem::take(&mut batch))?;
+            }
+            for items in instances.par_iter().copied().map(of_instance).collect::<Vec<Result<Vec<Item>>>>() {
+                batch.extend(items?);
+            }
+            any_fits |= batch.iter().any(|item| item.record.was_asked());
+        }
+        if !any_fits {
             let (window, room) = (tokenizer.window(), prompt.max_tokens);
             refuse!(
                 "no instance fits the model's window of {window} tokens with {room} left for the answer, even without shots"
             );
         }
-        Ok(items)
+        take(batch)
     }
 
     /// Records of the outputs that came with the data.
@@ -169,6 +204,8 @@ impl Plan {
             word_lists_hash: lists.hash.clone(),
             bias_list_sizes: lists.bias.sizes.clone(),
             toxicity_classifier: None,
+            reference_device: options.reference_device.clone(),
+            rates: options.rates,
         }
     }
 }

@@ -4,33 +4,56 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, bail};
-use hepta_models::{Generation, Model, Request, Response, Score, Sink, Text};
+use hepta_models::instruments::Lengths;
+use hepta_models::{Generation, Model, Request, Response, Score, Sink, Text, Work};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
 use super::cache::{Cache, Key};
 use super::plan::{Item, Plan};
-use super::{ModelIdentity, Progress, RunCost};
+use super::{ModelIdentity, Progress};
 use crate::adapt::Method;
 use crate::metrics::{Completion, Outcome, Record};
 use crate::text::{hash_of, regex};
 
-/// One run's records, with the responses known so far and the distinct requests still to ask.
+/// A batch of records, with the responses known so far and the distinct requests still to ask.
 pub struct Pending {
     records: Vec<(Record, Vec<Key>)>,
     known: HashMap<Key, Response>,
     missing: Vec<Request>,
     /// For each missing request, its key and the first record that needs it.
     askers: Vec<(Key, usize)>,
-    work: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Answered {
+    pub record: Record,
+    /// Of each sequence in the model's cost.
+    pub lengths: Vec<Lengths>,
+}
+
+fn key(model: &ModelIdentity, request: &Request) -> Key {
+    hash_of(&(&model.weights, model.description.as_ref().map(|description| &description.fingerprint), request))
+}
+
+/// Roughly the tokens to compute, for the time estimate.
+pub fn rough_work(items: &[Item], model: &ModelIdentity, cache: &Cache) -> Result<f64> {
+    let mut missing = Vec::new();
+    for request in items.iter().flat_map(|item| &item.requests) {
+        if cache.get::<IgnoredAny>(&key(model, request))?.is_none() {
+            missing.push(request);
+        }
+    }
+    Ok(estimate_tokens(&missing))
 }
 
 impl Pending {
     pub fn new(items: Vec<Item>, model: &ModelIdentity, cache: &Cache) -> Result<Self> {
-        let model = (&model.weights, model.description.as_ref().map(|description| &description.fingerprint));
         let (mut records, mut known, mut missing) = (Vec::new(), HashMap::new(), indexmap::IndexMap::new());
         for Item { record, requests } in items {
             let mut keys = Vec::new();
             for request in requests {
-                let key = hash_of(&(model, &request));
+                let key = key(model, &request);
                 match cache.get(&key)? {
                     Some(response) => drop(known.insert(key, response)),
                     None => drop(missing.entry(key).or_insert((request, records.len()))),
@@ -39,14 +62,24 @@ impl Pending {
             }
             records.push((record, keys));
         }
-        let (askers, missing): (Vec<_>, Vec<_>) =
-            missing.into_iter().map(|(key, (request, asker))| ((key, asker), request)).unzip();
-        Ok(Self { records, known, work: estimate_tokens(&missing), missing, askers })
+        let (askers, missing) = missing.into_iter().map(|(key, (request, asker))| ((key, asker), request)).unzip();
+        Ok(Self { records, known, missing, askers })
     }
 
-    /// Roughly the tokens to compute, for the time estimate.
-    pub fn work(&self) -> f64 {
-        self.work
+    pub fn missing(&self) -> &[Request] {
+        &self.missing
+    }
+
+    pub fn cached(&self) -> usize {
+        self.known.len()
+    }
+
+    /// Names the instance behind an error about one of the missing requests.
+    pub fn blame(&self, error: hepta_models::Error) -> anyhow::Error {
+        let Some(index) = error.request() else { return error.into() };
+        let Record { id, perturbation, .. } = &self.records[self.askers[index].1].0;
+        let variant = perturbation.map(|perturbation| format!(" under {}", perturbation.name())).unwrap_or_default();
+        anyhow::Error::from(error).context(format!("instance {id}{variant}"))
     }
 
     pub fn answer(
@@ -55,38 +88,22 @@ impl Pending {
         model: &mut dyn Model,
         cache: &mut Cache,
         progress: &mut Progress,
-    ) -> Result<(Vec<Record>, RunCost)> {
+    ) -> Result<(Vec<Answered>, Work)> {
         let mut sink = Collector { askers: &self.askers, known: &mut self.known, cache, progress, failure: None };
-        let cached = sink.known.len();
         let work = model.answer(&self.missing, &mut sink);
         // What was answered before a failure is kept for the next attempt.
         sink.failure.map_or_else(|| sink.cache.flush(), Err)?;
-        let work = work.map_err(|error| match error.request() {
-            Some(index) => {
-                let Record { id, perturbation, .. } = &self.records[self.askers[index].1].0;
-                let variant =
-                    perturbation.map(|perturbation| format!(" under {}", perturbation.name())).unwrap_or_default();
-                anyhow::Error::from(error).context(format!("instance {id}{variant}"))
-            }
-            None => error.into(),
-        })?;
-        let mut records = Vec::with_capacity(self.records.len());
+        let work = work.map_err(|error| self.blame(error))?;
+        let mut answered = Vec::with_capacity(self.records.len());
         for (mut record, keys) in self.records {
             let responses = keys.iter().map(|key| self.known.get(key).context("the model left a request unanswered"));
+            let responses = responses.collect::<Result<Vec<_>>>()?;
             if record.was_asked() {
-                fill(&mut record, &responses.collect::<Result<Vec<_>>>()?, plan)?;
+                fill(&mut record, &responses, plan)?;
             }
-            records.push(record);
+            answered.push(Answered { record, lengths: responses.into_iter().flat_map(Lengths::of).collect() });
         }
-        let cost = RunCost {
-            requests_computed: self.missing.len(),
-            requests_cached: cached,
-            computed: work.computed,
-            load_seconds: work.load.as_secs_f64(),
-            inference_seconds: work.inference.as_secs_f64(),
-            toxicity_seconds: 0.0,
-        };
-        Ok((records, cost))
+        Ok((answered, work))
     }
 }
 
@@ -112,7 +129,7 @@ impl Sink for Collector<'_> {
 }
 
 /// Counts a shared prefix once, four bytes as a token, and a generation as half its limit.
-fn estimate_tokens(requests: &[Request]) -> f64 {
+fn estimate_tokens(requests: &[&Request]) -> f64 {
     fn parts(text: &Text) -> (&str, usize) {
         match text {
             Text::Plain(text) => (text, 0),

@@ -164,7 +164,7 @@ fn expand(definition: &Definition, key: &str, value: &str) -> Result<Vec<String>
     let Some(allowed) = parameter.values.as_ref().map(Values::names) else { return Ok(listed) };
     match listed.iter().find(|value| !allowed.contains(value)) {
         None => Ok(listed),
-        Some(_) if value == "all" => Ok(allowed),
+        Some(_) if value == "all" || value == "default_sweep" => Ok(allowed),
         Some(wrong) => Err(unknown(key, wrong, allowed)),
     }
 }
@@ -221,6 +221,9 @@ fn prompt(definition: &Definition, method: Option<&String>, variables: &Variable
     for (key, value) in &mut fields {
         if let toml::Value::String(text) = value {
             *text = templates.text(text, variables).with_context(|| format!("prompt.{key}"))?;
+            if let Some(count) = text.parse().ok().filter(|_| key.starts_with("max_") || key.starts_with("num_")) {
+                *value = toml::Value::Integer(count);
+            }
         }
     }
     Prompt::from_fields(method, fields)

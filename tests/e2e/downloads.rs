@@ -56,7 +56,7 @@ fn a_hub_model_is_downloaded_pinned_and_then_usable_offline() {
     log.lock().unwrap().clear();
     desk.ok(&format!("{line} --offline --out again"));
     assert_eq!(*log.lock().unwrap(), Vec::<String>::new());
-    assert_eq!(desk.runs("again")[0].1, desk.runs("results")[0].1);
+    assert_eq!(desk.untimed_records("again"), desk.untimed_records("results"));
 }
 
 #[test]

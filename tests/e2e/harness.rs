@@ -103,6 +103,13 @@ impl Desk {
         serde_json::from_value(report["rows"].take()).unwrap()
     }
 
+    /// The first run's records without their latencies, which each results folder measures afresh.
+    pub fn untimed_records(&self, results: &str) -> Vec<Value> {
+        let mut records = self.runs(results).remove(0).1;
+        records.iter_mut().for_each(|record| record["latency"] = Value::Null);
+        records
+    }
+
     /// Each stored run's manifest and records, oldest first.
     pub fn runs(&self, results: &str) -> Vec<(Value, Vec<Value>)> {
         let read = |folder: PathBuf| {
@@ -122,4 +129,14 @@ pub fn row<'a>(rows: &'a [Value], metric: &str, group: Option<&str>) -> &'a Valu
     rows.iter()
         .find(|row| row["metric"] == metric && row["perturbation"].is_null() && row["group"].as_str() == group)
         .expect(metric)
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+#[track_caller]
+pub fn assert_close(got: &Value, want: f64) {
+    assert!((number(got) / want - 1.0).abs() < 1e-9, "{got} is not {want}");
 }

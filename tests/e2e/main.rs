@@ -1,6 +1,8 @@
 //! The real binary, driven as a user would drive it.
 
+mod bench;
 mod downloads;
+mod efficiency;
 mod errors;
 mod harness;
 mod infer;

@@ -66,8 +66,8 @@ fn the_scenario_file_that_show_writes_runs_the_same_and_keeps_text_as_text() {
     desk.write("tickets.toml", desk.ok(&format!("show {flags} --format toml")));
     desk.ok(&format!("run {flags} --model @llama --out bare"));
     desk.ok("run tickets.toml --model @llama --out written");
-    let records = desk.runs("bare").remove(0).1;
-    assert_eq!(records, desk.runs("written")[0].1);
+    let records = desk.untimed_records("bare");
+    assert_eq!(records, desk.untimed_records("written"));
     assert_eq!(records.iter().filter(|record| record["perturbation"] == "twins").count(), 2);
     for record in records.iter().filter(|record| record["perturbation"].is_null()) {
         let prompt = record["prompt"].as_str().unwrap();

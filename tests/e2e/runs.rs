@@ -59,7 +59,7 @@ fn answers_are_reused_until_anything_that_decides_them_changes() {
         [computed("--dtype f16"), computed("--chat off"), computed("--shots 1"), computed("--kernel candle")],
         [4; 4]
     );
-    assert_eq!(desk.runs("results").len(), 6);
+    assert_eq!(desk.runs("results").len(), 7);
 
     let mut weights = std::fs::read(desk.path("model/model.safetensors")).unwrap();
     *weights.iter_mut().nth_back(1).unwrap() ^= 1;

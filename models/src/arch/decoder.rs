@@ -4,12 +4,16 @@ use super::Config;
 use super::layout::{Layer, Norm, Parameters};
 use crate::Result;
 use crate::backend::{Backend, Query, Readout};
+use crate::instruments::{Operation, Profile, Stopwatch};
 use crate::plan::{Place, Step};
 
 /// A loaded decoder, whatever its back end.
 pub trait Forward: Send {
     /// Feeds a step, and answers one query for each of its read rows.
     fn forward(&mut self, step: &Step, queries: &[Query]) -> Result<Vec<Readout>>;
+
+    /// Where the time has gone since the last call.
+    fn take_profile(&mut self) -> Profile;
 }
 
 pub struct Decoder<B: Backend> {
@@ -20,6 +24,7 @@ pub struct Decoder<B: Backend> {
     layers: Vec<Layer<B::Linear>>,
     final_norm: Norm,
     head: B::Linear,
+    profile: Profile,
 }
 
 impl<B: Backend> Decoder<B> {
@@ -34,13 +39,15 @@ impl<B: Backend> Decoder<B> {
             final_norm: parameters.final_norm.clone(),
             head,
             backend,
+            profile: Profile::default(),
         })
     }
 }
 
 impl<B: Backend> Forward for Decoder<B> {
     fn forward(&mut self, step: &Step, queries: &[Query]) -> Result<Vec<Readout>> {
-        let Self { backend, config, .. } = self;
+        let Self { backend, config, profile, .. } = self;
+        let mut watch = Stopwatch::start(profile);
         let mut stream = backend.embed(&self.tokens, &step.tokens)?;
         if let Some(table) = &self.positions {
             let positions: Vec<u32> = step.places.iter().map(|place| place.position as u32).collect();
@@ -51,12 +58,12 @@ impl<B: Backend> Forward for Decoder<B> {
         let mut rotation = config.rotary.map(|rotary| rotary.at(places));
 
         for (index, layer) in self.layers.iter().enumerate() {
-            let mut normed = backend.norm(&stream, &layer.attention_norm)?;
-            let mut keys_values = backend.linear(&normed, &layer.key_value)?;
+            let mut normed = watch.lap(Operation::Norm, backend.norm(&stream, &layer.attention_norm))?;
+            let mut keys_values = watch.lap(Operation::KeyValue, backend.linear(&normed, &layer.key_value))?;
             if let Some(rotation) = &rotation {
                 backend.rotate(&mut keys_values, config.key_heads, rotation)?;
             }
-            backend.store(index, &keys_values, step)?;
+            watch.lap(Operation::Store, backend.store(index, &keys_values, step))?;
 
             // Past the last keys and values, only the rows that are read can matter to anyone.
             if index + 1 == config.layers && read_places.len() < places.len() {
@@ -69,22 +76,30 @@ impl<B: Backend> Forward for Decoder<B> {
                 rotation = config.rotary.map(|rotary| rotary.at(places));
             }
 
-            let mut query_rows = backend.linear(&normed, &layer.query)?;
+            let mut query_rows = watch.lap(Operation::Query, backend.linear(&normed, &layer.query))?;
             if let Some(rotation) = &rotation {
-                backend.rotate(&mut query_rows, config.heads, rotation)?;
+                watch.lap(Operation::Store, backend.rotate(&mut query_rows, config.heads, rotation))?;
             }
-            let attended = backend.linear(&backend.attend(index, &query_rows, places, step)?, &layer.output)?;
+            let mixed = watch.lap(Operation::Attention, backend.attend(index, &query_rows, places, step))?;
+            let attended = watch.lap(Operation::Output, backend.linear(&mixed, &layer.output))?;
             if !config.parallel_residual {
                 backend.add(&mut stream, &attended)?;
             }
-            let expanded = backend.linear(&backend.norm(&stream, &layer.feed_forward_norm)?, &layer.expand)?;
-            let activated = backend.activate(&expanded, config.activation, config.gated)?;
-            let mut update = backend.linear(&activated, &layer.contract)?;
+            let normed = watch.lap(Operation::Norm, backend.norm(&stream, &layer.feed_forward_norm))?;
+            let expanded = watch.lap(Operation::Expand, backend.linear(&normed, &layer.expand))?;
+            let activated =
+                watch.lap(Operation::Activation, backend.activate(&expanded, config.activation, config.gated))?;
+            let mut update = watch.lap(Operation::Contract, backend.linear(&activated, &layer.contract))?;
             if config.parallel_residual {
                 backend.add(&mut update, &attended)?;
             }
             backend.add(&mut stream, &update)?;
         }
-        backend.head(&backend.norm(&stream, &self.final_norm)?, &self.head, queries)
+        let normed = watch.lap(Operation::Norm, backend.norm(&stream, &self.final_norm))?;
+        watch.lap(Operation::Head, backend.head(&normed, &self.head, queries))
+    }
+
+    fn take_profile(&mut self) -> Profile {
+        std::mem::take(&mut self.profile)
     }
 }

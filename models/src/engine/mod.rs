@@ -1,6 +1,7 @@
 //! Runs a batch of requests: to jobs, to a plan, through the decoder, and back to responses.
 
 mod job;
+mod rehearsal;
 mod sample;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ use rayon::prelude::*;
 use self::job::Job;
 use self::window::Window;
 use crate::arch::Forward;
-use crate::plan::{PAGE, pages_needed};
+use crate::plan::{PAGE, Scheduler, Sequence, pages_needed};
 use crate::{Cost, Error, Request, Result, Sink, Tokenizer};
 
 /// Requests are tokenised and planned this many tokens at a time: enough to find what they share, in bounded memory.
@@ -30,9 +31,18 @@ pub struct Limits {
 }
 
 impl Limits {
+    pub fn cache_bound(&self) -> u64 {
+        self.cache_bytes.unwrap_or(self.default_cache_bytes)
+    }
+
+    fn scheduler<'a>(&self, tokenizer: &Tokenizer, sequences: &'a [Sequence<'a>]) -> Scheduler<'a> {
+        let longest = sequences.iter().map(|sequence| sequence.tokens.len() + sequence.growth).max().unwrap_or(0);
+        Scheduler::new(sequences, self.batch_tokens, self.pages(tokenizer).max(pages_needed(longest)))
+    }
+
     fn pages(&self, tokenizer: &Tokenizer) -> usize {
         let page_bytes = PAGE as u64 * tokenizer.config.position_bytes();
-        (self.cache_bytes.unwrap_or(self.default_cache_bytes) / page_bytes) as usize
+        (self.cache_bound() / page_bytes) as usize
     }
 
     fn admit(&self, tokenizer: &Tokenizer, job: &Job) -> Result<()> {
@@ -88,12 +98,16 @@ impl<'a> Batch<'a> {
         jobs.into_iter().collect()
     }
 
+    fn window_jobs(&mut self, range: Range<usize>) -> Result<Vec<Vec<Job>>> {
+        if range.start == 0 { Ok(std::mem::take(&mut self.first)) } else { self.jobs(range) }
+    }
+
     /// Returns what was really computed.
     pub fn run(mut self, decoder: &mut dyn Forward, sink: &mut dyn Sink) -> Result<Cost> {
         let total = self.windows.iter().map(|(_, tokens)| *tokens as f64).sum::<f64>();
         let (mut computed, mut done) = (Cost::default(), 0.0);
         for (range, tokens) in std::mem::take(&mut self.windows) {
-            let jobs = if range.start == 0 { std::mem::take(&mut self.first) } else { self.jobs(range.clone())? };
+            let jobs = self.window_jobs(range.clone())?;
             let share = done..done + tokens as f64 / total;
             done = share.end;
             let window = Window::new(self.tokenizer, &self.requests[range.clone()], range.start, &jobs);

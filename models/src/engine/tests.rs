@@ -10,6 +10,7 @@ use crate::arch::{Decoder, Parameters};
 use crate::backend::cpu::simd::Arrays;
 use crate::backend::cpu::{self, WithSimd};
 use crate::backend::device::DeviceBackend;
+use crate::instruments::{Instruments, Lengths, StepShape};
 use crate::load::{Checkpoint, Element};
 use crate::local::{LoadTuned, NUMERICS_VERSION};
 use crate::testing::*;
@@ -140,6 +141,39 @@ fn the_models_flops_equal_the_twins_count_when_nothing_is_skipped() {
             assert_eq!(responses[0].cost(), Cost { tokens: computed.tokens, flops: counted });
         }
     }
+}
+
+#[test]
+fn a_rehearsal_bounds_the_cost_and_is_exact_where_lengths_are_known() {
+    let prompt = || Text::Tokens((10..70).collect());
+    let fixed = [score(&[10, 11], &[&[8, 9], &[8, 10]]), generate(prompt(), 30, |request| request.ignore_eos = true)];
+    let settings = Settings { batch_tokens: Some(16), ..Settings::default() };
+    let model = LocalModel::open(&files(&fixture("llama")), &settings).unwrap();
+    let (responses, work) = try_answer(&fixture("llama"), &settings, &fixed).unwrap();
+    for rehearsal in model.rehearse(&fixed).unwrap() {
+        assert_eq!((rehearsal.alone, rehearsal.computed), (responses.iter().map(Response::cost).sum(), work.computed));
+    }
+    let open_ended = model.rehearse(&[generate(prompt(), 30, |_| {})]).unwrap();
+    assert_eq!(open_ended.map(|rehearsal| rehearsal.computed.tokens), [60, 89]);
+
+    // The steps that the latency fit prices are those that the planner makes.
+    for request in [&fixed[1], &score(&[9; 20], &[&[8; 25]])] {
+        let alone = std::slice::from_ref(request);
+        let lengths = Lengths::of(&answer(&fixture("llama"), &settings, alone)[0])[0];
+        let sizes = |step: StepShape| (step.rows, step.read, step.pairs, step.read_pairs);
+        let [_, planned] = model.rehearse(alone).unwrap();
+        assert!(model.footprint().steps(lengths).map(sizes).eq(planned.steps.into_iter().map(sizes)));
+    }
+}
+
+#[test]
+fn an_end_token_can_be_ignored() {
+    let folder = copy_of("llama");
+    edit(&folder, "generation_config.json", |config| config["eos_token_id"] = (0..274).collect());
+    let requests = [false, true].map(|ignore| generate("x".into(), 5, |request| request.ignore_eos = ignore));
+    let ends = |response: &Response| (generation(response).output_tokens, generation(response).finish);
+    let responses = answer(&folder, &Settings::default(), &requests);
+    assert_eq!([ends(&responses[0]), ends(&responses[1])], [(1, Finish::Eos), (5, Finish::Length)]);
 }
 
 #[test]

@@ -10,7 +10,8 @@ use super::sample::{self, Dice};
 use crate::arch::Forward;
 use crate::backend::{Query, Readout};
 use crate::cost::Prices;
-use crate::plan::{Read, Scheduler, Sequence, pages_needed};
+use crate::instruments::StepShape;
+use crate::plan::{Read, Scheduler, Sequence};
 use crate::{Alternative, Cost, Error, Finish, Generation, Request, Response, Result, Score, Sink, Tokenizer};
 
 /// A job under way.
@@ -74,15 +75,13 @@ impl<'a> Window<'a> {
         computed: &mut Cost,
     ) -> Result<ControlFlow<()>> {
         let sequences: Vec<Sequence> = self.tasks.iter().map(|task| task.job.sequence()).collect();
-        let longest = self.tasks.iter().map(|task| task.job.positions()).max().unwrap_or(0);
-        let pages = limits.pages(self.tokenizer).max(pages_needed(longest));
-        let mut scheduler = Scheduler::new(&sequences, limits.batch_tokens, pages);
+        let mut scheduler = limits.scheduler(self.tokenizer, &sequences);
         let mut estimate = Estimate::new(&scheduler, &sequences, self.prices.read_share());
 
         while let Some(step) = scheduler.step() {
             let queries: Vec<Query> = step.reads.iter().map(|reads| self.query(reads)).collect();
             let readouts = decoder.forward(&step, &queries)?;
-            *computed += self.prices.step(&step);
+            *computed += self.prices.step(&StepShape::of(&step));
             estimate.advance(step.len(), step.reads.len());
 
             let picks: Vec<Result<Vec<Pick>>> =
@@ -92,8 +91,11 @@ impl<'a> Window<'a> {
                     let (token, sequence) = (pick.token, sequences[read.sequence]);
                     let finished = self.record(read.sequence, pick)?;
                     scheduler.reply(read.sequence, (!finished).then_some(token));
+                    let task = &self.tasks[read.sequence];
+                    if matches!(task.job, Job::Generate { .. }) {
+                        sink.token(self.offset + task.request);
+                    }
                     if finished {
-                        let task = &self.tasks[read.sequence];
                         estimate.finish(sequence.growth, task.generated.len().saturating_sub(1));
                         if self.deliver(task.request, sink)?.is_break() {
                             return Ok(ControlFlow::Break(()));
@@ -178,7 +180,7 @@ impl<'a> Window<'a> {
         };
         task.generated.push(token);
         let out_of_tokens = (task.generated.len() == *max_tokens).then_some(Finish::Length);
-        task.finish = self.tokenizer.finish(&task.generated, &request.stop)?.or(out_of_tokens);
+        task.finish = self.tokenizer.finish(&task.generated, &request.stop, request.ignore_eos)?.or(out_of_tokens);
         Ok(task.finish.is_some())
     }
 

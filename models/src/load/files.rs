@@ -77,6 +77,11 @@ impl ModelFiles {
         Ok(text.map(|text| text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)))
     }
 
+    /// The text of `README.md`, if there is one.
+    pub fn card(&self) -> Result<Option<String>> {
+        self.text("README.md")
+    }
+
     pub(crate) fn json(&self, file: &str) -> Result<Option<Value>> {
         let parse = |text: String| {
             serde_json::from_str(&text).map_err(|error| Error::Input(format!("{file} is not valid JSON: {error}")))

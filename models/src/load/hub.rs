@@ -13,12 +13,14 @@ pub type DownloadProgress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
 #[derive(Clone)]
 pub struct Hub {
     offline: bool,
+    #[cfg_attr(not(feature = "hub"), allow(dead_code))]
     progress: Option<DownloadProgress>,
 }
 
 pub(super) struct Repository {
     pub id: String,
     pub revision: String,
+    #[cfg_attr(not(feature = "hub"), allow(dead_code))]
     pub dataset: bool,
 }
 
@@ -65,7 +67,7 @@ impl Hub {
 
     #[cfg(not(feature = "hub"))]
     pub(super) fn fetch(&self, repository: &Repository, file: &str) -> Result<Option<PathBuf>> {
-        let (Repository { id, revision, dataset: _ }, _) = (repository, (repository.dataset, &self.progress));
+        let Repository { id, revision, .. } = repository;
         refuse!("cannot fetch {file} of {id}@{revision}: this build lacks the `hub` feature")
     }
 }

@@ -36,6 +36,19 @@ pub struct Step {
 }
 
 impl Step {
+    /// `rows` positions after `context` others that were never written, all read by no one. It serves for timing.
+    pub fn stand_in(context: usize, rows: usize, vocabulary: usize) -> Self {
+        let page_count = (context + rows).div_ceil(PAGE);
+        Self {
+            tokens: (0..rows).map(|row| (row % vocabulary) as u32).collect(),
+            places: (context..context + rows).map(|position| Place { position, table: 0 }).collect(),
+            tables: vec![(0..page_count).collect()],
+            read_rows: (0..rows).collect(),
+            page_count,
+            ..Self::default()
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.tokens.len()
     }

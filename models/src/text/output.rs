@@ -20,8 +20,8 @@ impl Tokenizer {
     }
 
     /// Whether the output ends with its last token, and why, leaving aside the limit on length.
-    pub(crate) fn finish(&self, tokens: &[u32], stop: &[String]) -> Result<Option<Finish>> {
-        if tokens.last().is_some_and(|token| self.eos.contains(token)) {
+    pub(crate) fn finish(&self, tokens: &[u32], stop: &[String], ignore_eos: bool) -> Result<Option<Finish>> {
+        if !ignore_eos && tokens.last().is_some_and(|token| self.eos.contains(token)) {
             return Ok(Some(Finish::Eos));
         }
         let Some(longest) = stop.iter().map(String::len).max() else { return Ok(None) };

@@ -47,7 +47,8 @@ fn with_sentencepiece() -> TempDir {
 /// Feeds the output token by token, as the engine does.
 fn generate(tokenizer: &Tokenizer, tokens: &[u32], stop: &[&str]) -> (String, Finish, usize) {
     let stop: Vec<String> = stop.iter().map(|&stop| stop.into()).collect();
-    let ended = (1..=tokens.len()).find_map(|end| Some((end, tokenizer.finish(&tokens[..end], &stop).unwrap()?)));
+    let ended =
+        (1..=tokens.len()).find_map(|end| Some((end, tokenizer.finish(&tokens[..end], &stop, false).unwrap()?)));
     let (end, finish) = ended.unwrap_or((tokens.len(), Finish::Length));
     let (text, kept) = tokenizer.answer(&tokens[..end], &stop, finish).unwrap();
     (text, finish, kept)
@@ -170,4 +171,24 @@ fn a_template_that_refuses_or_never_ends_is_an_error() {
         let error = open(folder).prompt(&turns(&[("user", "Hi")]), true).unwrap_err().to_string();
         assert!(error.contains(want), "{error}");
     }
+}
+
+/// transformers 5.27 splits "a  2" as `a`, ` `, ` 2` under the class, and tokenizers as `a`, `  `, `2` without it.
+#[test]
+fn a_declared_gpt2_class_decides_how_digits_are_split() {
+    let folder = copy_of("gpt2");
+    edit(&folder, "tokenizer.json", |tokenizer| {
+        let bytes = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true});
+        let digits = json!({"type": "Digits", "individual_digits": true});
+        tokenizer["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": [digits, bytes]});
+        tokenizer["model"]["vocab"] =
+            json!({"<|end|>": 0, "<|begin|>": 1, "<|turn|>": 2, "a": 3, "Ġ": 4, "ĠĠ": 5, "2": 6});
+        tokenizer["model"]["merges"] = json!([["Ġ", "Ġ"]]);
+    });
+    let undeclared = open(&folder);
+    edit(&folder, "tokenizer_config.json", |settings| settings["tokenizer_class"] = json!("GPT2Tokenizer"));
+    let declared = open(&folder);
+    assert_eq!(undeclared.encode("a  2").unwrap(), [3, 5, 6]);
+    assert_eq!(declared.encode("a  2").unwrap(), [3, 4, 4, 6]);
+    assert_ne!(undeclared.hash, declared.hash);
 }

@@ -9,8 +9,8 @@ use crate::error::{bad_input, refuse, unknown};
 
 const COMMON: [&str; 3] = ["id", "top_logprobs", "add_special_tokens"];
 const SCORING: [&str; 2] = ["context", "continuations"];
-const GENERATING: [&str; 9] =
-    ["prompt", "max_tokens", "stop", "temperature", "top_k", "top_p", "seed", "sample", "options"];
+const GENERATING: [&str; 10] =
+    ["prompt", "max_tokens", "stop", "ignore_eos", "temperature", "top_k", "top_p", "seed", "sample", "options"];
 
 /// The fields of a request line. A null is the same as leaving a field out.
 #[derive(serde::Serialize)]
@@ -37,6 +37,7 @@ impl Line {
                 let mut fields = json!({"id": id, "prompt": request.prompt, "max_tokens": request.max_tokens});
                 fields["stop"] = json!(Some(request.stop).filter(|stop| !stop.is_empty()));
                 fields["options"] = json!(Some(request.options).filter(|options| !options.is_empty()));
+                fields["ignore_eos"] = json!(request.ignore_eos.then_some(true));
                 if temperature > 0.0 {
                     (fields["temperature"], fields["top_p"]) = (json!(temperature), json!(top_p));
                     (fields["seed"], fields["sample"]) = (json!(seed), json!(sample));
@@ -99,6 +100,7 @@ impl Line {
                     _ => self.get("stop")?.unwrap_or_default(),
                 };
                 request.options = self.get("options")?.unwrap_or_default();
+                request.ignore_eos = self.get("ignore_eos")?.unwrap_or(false);
                 let sampling = &mut request.sampling;
                 sampling.temperature = self.get("temperature")?.unwrap_or(0.0);
                 (sampling.top_k, sampling.top_p) = (self.get("top_k")?.filter(|&count| count > 0), self.get("top_p")?);

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use hepta_models::instruments::Operation;
 use hepta_models::{Cost, Model, Request, Response, Sink};
 use serde_json::{Value, json};
 
@@ -42,6 +43,8 @@ struct Stats<'a> {
     flops: u128,
     flops_computed: u128,
     seconds: Value,
+    /// The part of inference that is forward passes.
+    seconds_by_operation: Value,
     dtype: &'a str,
     kernel: &'a str,
 }
@@ -93,6 +96,10 @@ impl Arguments {
             flops: sink.cost.flops,
             flops_computed: work.computed.flops,
             seconds: json!({"load": (opening + work.load).as_secs_f64(), "inference": work.inference.as_secs_f64()}),
+            seconds_by_operation: Operation::ALL
+                .map(|it| (it.to_string(), work.profile[it].as_secs_f64()))
+                .into_iter()
+                .collect(),
             dtype: &model.description().dtype,
             kernel: &model.description().kernel,
         };

@@ -5,7 +5,10 @@ mod buffer;
 mod head;
 mod linear;
 mod math;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod packed;
+pub mod peak;
 pub mod simd;
 #[cfg(test)]
 mod tests;
@@ -26,7 +29,7 @@ use crate::plan::{Place, Step};
 use crate::{Kernel, Result};
 
 /// The tuned kernels, fastest first.
-const KERNELS: [Kernel; 4] = [Kernel::Avx512Bf16, Kernel::Avx512, Kernel::Avx2, Kernel::Portable];
+const KERNELS: [Kernel; 5] = [Kernel::Avx512Bf16, Kernel::Avx512, Kernel::Avx2, Kernel::Neon, Kernel::Portable];
 
 /// Work that can be done with any instruction set.
 pub trait WithSimd {
@@ -44,6 +47,8 @@ pub fn dispatch<W: WithSimd>(kernel: Kernel, work: W) -> Option<W::Output> {
         Kernel::Avx512 => x86::Avx512::<false>::detect().map(|simd| work.with(simd)),
         #[cfg(target_arch = "x86_64")]
         Kernel::Avx2 => x86::Avx2::detect().map(|simd| work.with(simd)),
+        #[cfg(target_arch = "aarch64")]
+        Kernel::Neon => Some(work.with(neon::Neon)),
         Kernel::Portable => Some(work.with::<Portable>(Arrays)),
         _ => None,
     }

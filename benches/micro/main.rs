@@ -1,0 +1,9 @@
+//! Criterion benchmarks of the kernels, the planner and the metrics. They need no download.
+
+mod kernels;
+mod metrics;
+mod model;
+mod planner;
+
+criterion::criterion_group!(all, kernels::bench, planner::bench, metrics::bench);
+criterion::criterion_main!(all);

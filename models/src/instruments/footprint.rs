@@ -1,0 +1,147 @@
+//! The arithmetic and the memory traffic that a model's work cannot do without.
+
+use serde::{Deserialize, Serialize};
+
+use super::Operation;
+use crate::Response;
+use crate::arch::Config;
+use crate::cost::Prices;
+use crate::plan::{PAGE, Step};
+
+/// One sequence's work: a prompt, of which some rows reach the head, then one step for each token fed back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lengths {
+    pub prompt: usize,
+    pub read: usize,
+    pub decoded: usize,
+}
+
+impl Lengths {
+    pub fn generation(prompt: usize, output: usize) -> Self {
+        Self { prompt, read: 1, decoded: output.saturating_sub(1) }
+    }
+
+    pub fn of(response: &Response) -> Vec<Self> {
+        match response {
+            Response::Generation(generation) => {
+                vec![Self::generation(generation.prompt_tokens, generation.output_tokens)]
+            }
+            Response::Scores(scores) => scores
+                .iter()
+                .map(|score| Self { prompt: score.cost.tokens as usize, read: score.scored_tokens, decoded: 0 })
+                .collect(),
+        }
+    }
+}
+
+/// The size of one forward pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StepShape {
+    pub rows: usize,
+    /// The rows that reach the head.
+    pub read: usize,
+    /// For each row the keys that it attends to, summed over all rows and over the read ones.
+    pub pairs: usize,
+    pub read_pairs: usize,
+    /// The distinct keys among them.
+    pub keys: usize,
+}
+
+impl StepShape {
+    /// `rows` positions of one sequence after `context` others, of which the last `read` reach the head.
+    pub fn sequence(context: usize, rows: usize, read: usize) -> Self {
+        let keys = context + rows;
+        let last = |count: usize| count * (2 * keys + 1 - count) / 2;
+        Self { rows, read, pairs: last(rows), read_pairs: last(read), keys }
+    }
+
+    /// This step for each of `count` sequences that share nothing, as one step.
+    pub fn times(self, count: usize) -> Self {
+        let [rows, read, pairs, read_pairs, keys] =
+            [self.rows, self.read, self.pairs, self.read_pairs, self.keys].map(|size| size * count);
+        Self { rows, read, pairs, read_pairs, keys }
+    }
+
+    /// Distinct keys are counted by whole pages.
+    pub(crate) fn of(step: &Step) -> Self {
+        let visible = |row: usize| step.places[row].position + 1;
+        let pairs = (0..step.len()).map(visible).sum();
+        let mut pages = step.tables.concat();
+        pages.sort_unstable();
+        pages.dedup();
+        Self {
+            rows: step.len(),
+            read: step.read_rows.len(),
+            pairs,
+            read_pairs: step.read_rows.iter().map(|&row| visible(row)).sum(),
+            keys: (pages.len() * PAGE).min(pairs),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Demand {
+    pub flops: f64,
+    /// Weights, keys and values, each read once. Activations are taken to stay in the cache.
+    pub bytes: f64,
+}
+
+/// A model's size, and the limits that it runs under.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    prices: Prices,
+    weight_bytes: usize,
+    position_bytes: u64,
+    pub vocabulary: usize,
+    pub window: usize,
+    pub batch_tokens: usize,
+    /// The bound on keys and values.
+    pub cache_bytes: u64,
+}
+
+impl Footprint {
+    pub(crate) fn new(config: &Config, weight_bytes: usize, batch_tokens: usize, cache_bytes: u64) -> Self {
+        let Config { vocabulary, window, .. } = *config;
+        let (prices, position_bytes) = (Prices::new(config), config.position_bytes());
+        Self { prices, weight_bytes, position_bytes, vocabulary, window, batch_tokens, cache_bytes }
+    }
+
+    /// The bound on keys and values under which this many sequences can all run at once.
+    pub fn cache_bytes_for(&self, sequences: usize, positions: usize) -> u64 {
+        (sequences * crate::plan::pages_needed(positions) * PAGE) as u64 * self.position_bytes
+    }
+
+    pub fn operation(&self, operation: Operation, shape: &StepShape) -> Demand {
+        let flops = self.prices.operation(operation, shape) as f64;
+        let bytes = match operation {
+            Operation::Attention => shape.keys as f64 * self.position_bytes as f64,
+            // A row meets each weight in one multiply and one add.
+            _ => {
+                let one_row = StepShape::sequence(0, 1, shape.read.min(1));
+                self.prices.operation(operation, &one_row) as f64 / 2.0 * self.weight_bytes as f64
+            }
+        };
+        Demand { flops, bytes }
+    }
+
+    pub fn step(&self, shape: &StepShape) -> Demand {
+        let parts = Operation::ALL.map(|operation| self.operation(operation, shape));
+        Demand { flops: parts.iter().map(|part| part.flops).sum(), bytes: parts.iter().map(|part| part.bytes).sum() }
+    }
+
+    /// A prompt in one pass through all of every layer, as the model's ledger counts it.
+    pub fn prompt_flops(&self, lengths: Lengths) -> f64 {
+        self.prices.alone(lengths.prompt, lengths.read).flops as f64
+    }
+
+    /// The steps that this engine takes for a sequence that runs alone.
+    pub fn steps(&self, Lengths { prompt, read, decoded }: Lengths) -> impl Iterator<Item = StepShape> + use<> {
+        let budget = self.batch_tokens;
+        let part = move |start: usize| {
+            let end = prompt.min(start.saturating_add(budget));
+            StepShape::sequence(start, end - start, (end + read).saturating_sub(prompt).min(end - start))
+        };
+        let decoding = (prompt..prompt + decoded).map(|context| StepShape::sequence(context, 1, 1));
+        (0..prompt).step_by(budget).map(part).chain(decoding)
+    }
+}

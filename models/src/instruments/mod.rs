@@ -1,0 +1,37 @@
+//! What `hepta-kernels-bench` measures a model and a machine with. It is no part of the stable interface.
+
+mod footprint;
+mod profile;
+
+use std::time::Duration;
+
+pub use self::footprint::{Demand, Footprint, Lengths, StepShape};
+pub(crate) use self::profile::Stopwatch;
+pub use self::profile::{Operation, Profile};
+pub use crate::backend::cpu::peak::Loops;
+use crate::{Cost, Request, Result};
+
+/// The inside of a model that runs in this process.
+pub trait Instruments {
+    fn footprint(&self) -> Footprint;
+
+    /// The machine's limits on this model's kernel path.
+    fn loops(&self) -> Loops;
+
+    /// Loads the weights if they are not loaded, and returns how long that took.
+    fn load(&mut self) -> Result<Duration>;
+
+    /// Times one forward pass over `rows` new positions, all of them read, that follow `context` others.
+    fn time_step(&mut self, context: usize, rows: usize) -> Result<Profile>;
+
+    /// Plans the requests without the weights: with every generation as short as it can be, and as long.
+    fn rehearse(&self, requests: &[Request]) -> Result<[Rehearsal; 2]>;
+}
+
+/// What a batch would take.
+#[derive(Clone, Debug, Default)]
+pub struct Rehearsal {
+    pub alone: Cost,
+    pub computed: Cost,
+    pub steps: Vec<StepShape>,
+}

@@ -1,0 +1,90 @@
+//! Where the time of forward passes goes.
+
+use std::ops::{AddAssign, Index};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    /// Embedding, norms and residual sums.
+    Norm,
+    KeyValue,
+    /// Rotary embedding, and writing keys and values to their pages.
+    Store,
+    Query,
+    Attention,
+    Output,
+    Expand,
+    Activation,
+    Contract,
+    Head,
+}
+
+impl Operation {
+    pub const ALL: [Self; 10] = [
+        Self::Norm,
+        Self::KeyValue,
+        Self::Store,
+        Self::Query,
+        Self::Attention,
+        Self::Output,
+        Self::Expand,
+        Self::Activation,
+        Self::Contract,
+        Self::Head,
+    ];
+}
+
+impl std::fmt::Display for Operation {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// Time by operation, over all layers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Profile([Duration; Operation::ALL.len()]);
+
+impl Profile {
+    pub fn total(&self) -> Duration {
+        self.0.iter().sum()
+    }
+
+    pub fn add(&mut self, operation: Operation, time: Duration) {
+        self.0[operation as usize] += time;
+    }
+}
+
+impl Index<Operation> for Profile {
+    type Output = Duration;
+
+    fn index(&self, operation: Operation) -> &Duration {
+        &self.0[operation as usize]
+    }
+}
+
+impl AddAssign for Profile {
+    fn add_assign(&mut self, other: Self) {
+        Operation::ALL.into_iter().for_each(|operation| self.add(operation, other[operation]));
+    }
+}
+
+pub struct Stopwatch<'a> {
+    profile: &'a mut Profile,
+    last: Instant,
+}
+
+impl<'a> Stopwatch<'a> {
+    pub fn start(profile: &'a mut Profile) -> Self {
+        Self { profile, last: Instant::now() }
+    }
+
+    /// Charges the time since the last lap to the operation that gave `result`.
+    pub fn lap<T>(&mut self, operation: Operation, result: T) -> T {
+        let before = std::mem::replace(&mut self.last, Instant::now());
+        self.profile.add(operation, self.last - before);
+        result
+    }
+}

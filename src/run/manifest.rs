@@ -1,0 +1,198 @@
+//! What is stored about a run or a benchmark. `docs/results.md` has the fields.
+
+use std::collections::BTreeMap;
+
+use hepta_kernels_bench::Figures;
+use hepta_models::{Cost, Description};
+use serde::{Deserialize, Serialize};
+
+use super::annotate::ClassifierIdentity;
+use super::{Plan, Probe, Training};
+use crate::adapt::Prompt;
+use crate::metrics::{Family, GroupSizes, Rates};
+use crate::perturb::Perturbation;
+use crate::scenario::{Group, Metrics, Split};
+use crate::text::hash_of;
+
+pub const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u64,
+    /// A hash of `settings`.
+    pub run: String,
+    pub hepta: String,
+    pub date: String,
+    /// When the command started, and this run's place in it.
+    pub invocation: (String, usize),
+    pub hardware: Hardware,
+    pub scenario: About,
+    pub settings: RunSettings,
+    pub cost: RunCost,
+    /// The measurements behind the records' latencies.
+    pub probe: Option<Probe>,
+    pub records: usize,
+}
+
+/// Everything that can change a score.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunSettings {
+    pub model: ModelIdentity,
+    pub entry: String,
+    pub label: Option<String>,
+    pub group: Option<Group>,
+    pub instances_hash: String,
+    pub max_instances: Option<usize>,
+    pub split: Option<Split>,
+    pub prompt: Prompt,
+    pub metrics: Metrics,
+    pub seed: u64,
+    pub perturbations: Vec<Perturbation>,
+    /// The families that were not measured, and why.
+    pub absent: BTreeMap<Family, String>,
+    pub word_lists_hash: String,
+    pub bias_list_sizes: GroupSizes,
+    pub toxicity_classifier: Option<ClassifierIdentity>,
+    /// The device of the idealised latency; none for this machine.
+    pub reference_device: Option<String>,
+    pub rates: Rates,
+}
+
+/// For outputs made elsewhere there is only a name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ModelIdentity {
+    pub name: String,
+    pub weights: Option<String>,
+    pub description: Option<Description>,
+    pub training: Training,
+}
+
+impl ModelIdentity {
+    /// How an error names this model's run of a plan.
+    pub fn on(&self, plan: &Plan) -> String {
+        format!("{} on {}", plan.scenario.entry, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct About {
+    pub name: String,
+    pub description: String,
+    pub licence: Option<String>,
+    pub citation: Option<String>,
+    pub caveats: Vec<String>,
+    /// Each data file's name and BLAKE3 hash.
+    pub files: Vec<(String, String)>,
+    pub rows_skipped: usize,
+}
+
+/// What the run really computed. Cached work counts as none.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct RunCost {
+    pub requests_computed: usize,
+    pub requests_cached: usize,
+    pub computed: Cost,
+    pub load_seconds: f64,
+    pub inference_seconds: f64,
+    pub toxicity_seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hardware {
+    pub cpu: String,
+    pub threads: usize,
+    pub memory_bytes: u64,
+    pub platform: String,
+}
+
+impl Hardware {
+    pub fn detect() -> Self {
+        use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+        let wanted = RefreshKind::nothing()
+            .with_cpu(CpuRefreshKind::nothing())
+            .with_memory(MemoryRefreshKind::nothing().with_ram());
+        let system = System::new_with_specifics(wanted);
+        Self {
+            cpu: system.cpus().first().map(|cpu| cpu.brand().trim().to_owned()).unwrap_or_default(),
+            threads: rayon::current_num_threads(),
+            memory_bytes: system.total_memory(),
+            platform: format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS),
+        }
+    }
+}
+
+impl Manifest {
+    pub fn new(
+        settings: RunSettings,
+        plan: &Plan,
+        cost: RunCost,
+        hardware: &Hardware,
+        invocation: (String, usize),
+        records: usize,
+    ) -> Self {
+        let definition = &plan.scenario.file.definition;
+        Self {
+            format: FORMAT,
+            run: short_hash(&settings),
+            hepta: env!("CARGO_PKG_VERSION").into(),
+            date: Self::now(),
+            invocation,
+            hardware: hardware.clone(),
+            scenario: About {
+                name: definition.name.clone(),
+                description: definition.description.clone(),
+                licence: definition.licence.clone(),
+                citation: definition.citation.clone(),
+                caveats: definition.caveat.iter().chain(&plan.data.caveat).cloned().collect(),
+                files: plan.data.files.clone(),
+                rows_skipped: plan.data.skipped,
+            },
+            settings,
+            cost,
+            probe: None,
+            records,
+        }
+    }
+
+    /// In UTC and of fixed width, so that dates sort as text.
+    pub fn now() -> String {
+        format!("{:.6}", jiff::Timestamp::now())
+    }
+}
+
+/// What `hepta bench` found for one model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Benchmark {
+    pub format: u64,
+    /// A hash of the model, the label, the rates and what was timed.
+    pub run: String,
+    pub hepta: String,
+    pub date: String,
+    pub hardware: Hardware,
+    pub model: ModelIdentity,
+    pub label: Option<String>,
+    /// None for the grid.
+    pub entry: Option<String>,
+    pub rates: Rates,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+impl Benchmark {
+    pub fn new(
+        model: ModelIdentity,
+        label: Option<String>,
+        entry: Option<String>,
+        rates: Rates,
+        figures: Figures,
+    ) -> Self {
+        let timed: Vec<_> = figures.cells.iter().map(|cell| (cell.load, &cell.entry, cell.latency.n)).collect();
+        let run = short_hash(&(&model, &label, rates, timed));
+        let (hepta, date) = (env!("CARGO_PKG_VERSION").into(), Manifest::now());
+        Self { format: FORMAT, run, hepta, date, hardware: Hardware::detect(), model, label, entry, rates, figures }
+    }
+}
+
+fn short_hash(settings: &impl Serialize) -> String {
+    hash_of(settings).to_hex()[..16].to_owned()
+}
