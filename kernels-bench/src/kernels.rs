@@ -41,8 +41,7 @@ impl KernelTiming {
     }
 
     pub(crate) fn hold_against(&mut self, machine: &Machine, dtype: &str) {
-        let roofline = machine.kernel_roofline(self.operation, dtype);
-        let least = roofline.seconds(Demand { flops: self.flops, bytes: self.bytes });
+        let least = machine.roofline(dtype).seconds(Demand { flops: self.flops, bytes: self.bytes });
         self.roofline_share = (least > 0.0 && self.seconds > 0.0).then(|| least / self.seconds);
     }
 }

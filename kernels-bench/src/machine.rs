@@ -111,14 +111,9 @@ impl Machine {
         Roofline { flops_per_second: self.peak_flops.of(dtype), bytes_per_second: self.bytes_per_second }
     }
 
-    /// The roofline of one of this engine's kernels. Attention multiplies in f32 under every dtype.
-    pub(crate) fn kernel_roofline(&self, operation: Operation, dtype: &str) -> Roofline {
-        self.roofline(if operation == Operation::Attention { "f32" } else { dtype })
-    }
-
     /// One forward pass with every kernel at its roofline.
     pub fn least_seconds(&self, footprint: &Footprint, step: &StepShape, dtype: &str) -> f64 {
-        let least = |operation| self.kernel_roofline(operation, dtype).seconds(footprint.operation(operation, step));
+        let least = |operation| self.roofline(dtype).seconds(footprint.operation(operation, step));
         Operation::ALL.into_iter().map(least).sum()
     }
 }

@@ -1,6 +1,8 @@
-use hepta_models::{Hub, LocalModel, ModelFiles, Settings};
+use hepta_models::{Dtype, Hub, LocalModel, ModelFiles, Settings};
 
 pub fn tiny_llama() -> LocalModel {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/tests/fixtures/llama");
-    LocalModel::open(&ModelFiles::open(folder, &Hub::new(true)).unwrap(), &Settings::default()).unwrap()
+    let mut settings = Settings::default();
+    settings.dtype = Dtype::F32;
+    LocalModel::open(&ModelFiles::open(folder, &Hub::new(true)).unwrap(), &settings).unwrap()
 }

@@ -87,14 +87,16 @@ impl LocalModel {
             batch_tokens: settings.batch_tokens.unwrap_or(DEFAULT_BATCH_TOKENS),
             fingerprint: blake3::hash(identity.to_string().as_bytes()).to_string(),
         };
+        let cached = cpu::attention_element(config, operand, kernel == Kernel::Avx512Bf16);
         let limits = Limits {
             batch_tokens: description.batch_tokens,
+            position_bytes: config.position_bytes(cached),
             cache_bytes: settings.cache_bytes,
             // A byte for each parameter is half of what 16-bit weights take.
             default_cache_bytes: SMALLEST_DEFAULT_CACHE_BYTES.max(description.parameters),
         };
         let held = if operand == Element::F32 { stored } else { operand };
-        let footprint = Footprint::new(config, held.bytes(), limits.batch_tokens, limits.cache_bound());
+        let footprint = Footprint::new(config, held, operand, limits);
         let weights = Weights { files: weights, kernel, operand, decoder: None };
         Ok(Self { tokenizer, description, weights, footprint, limits, threads })
     }

@@ -53,7 +53,7 @@ fn a_grid_that_cannot_be_timed_is_refused_at_once() {
         ("--model @llama --model @gpt2 --prompt-tokens 200", &["gpt2", "200 prompt", "window of 128"][..]),
         ("--model @llama --batch-sizes 0", &["--batch-sizes"]),
         ("--model @llama --batch-sizes 9 --batch-tokens 8", &["--batch-tokens 9"]),
-        ("--model @llama --batch-sizes 64 --cache-memory 1MiB", &["batch of 64", "--cache-memory 3MiB"]),
+        ("--model @llama --batch-sizes 64 --cache-memory 1MiB --dtype f32", &["batch of 64", "--cache-memory 3MiB"]),
         ("starter_grammar --model @llama --prompt-tokens 8", &["cannot be used with"]),
         ("--model @llama --input text", &["describe a data file"]),
     ] {

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::refuse;
+use crate::load::Element;
 use crate::{Error, Result};
 
 /// Far above any real model's dimension, and low enough that products of two cannot overflow.
@@ -100,8 +101,8 @@ impl Config {
     }
 
     /// Bytes of keys and values for one position, over all layers.
-    pub fn position_bytes(&self) -> u64 {
-        (self.layers * 2 * self.key_width() * size_of::<f32>()) as u64
+    pub fn position_bytes(&self, element: Element) -> u64 {
+        (self.layers * 2 * self.key_width() * element.bytes()) as u64
     }
 }
 

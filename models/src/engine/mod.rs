@@ -24,6 +24,8 @@ const TOKENISED_TOGETHER: usize = 256;
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub batch_tokens: usize,
+    /// The keys and values of one position, as they are held.
+    pub position_bytes: u64,
     /// The bound on keys and values that the user set.
     pub cache_bytes: Option<u64>,
     /// The bound otherwise. It is raised as far as a single request needs.
@@ -35,20 +37,20 @@ impl Limits {
         self.cache_bytes.unwrap_or(self.default_cache_bytes)
     }
 
-    fn scheduler<'a>(&self, tokenizer: &Tokenizer, sequences: &'a [Sequence<'a>]) -> Scheduler<'a> {
+    fn scheduler<'a>(&self, sequences: &'a [Sequence<'a>]) -> Scheduler<'a> {
         let longest = sequences.iter().map(|sequence| sequence.tokens.len() + sequence.growth).max().unwrap_or(0);
-        Scheduler::new(sequences, self.batch_tokens, self.pages(tokenizer).max(pages_needed(longest)))
+        Scheduler::new(sequences, self.batch_tokens, self.pages().max(pages_needed(longest)))
     }
 
-    fn pages(&self, tokenizer: &Tokenizer) -> usize {
-        let page_bytes = PAGE as u64 * tokenizer.config.position_bytes();
+    fn pages(&self) -> usize {
+        let page_bytes = PAGE as u64 * self.position_bytes;
         (self.cache_bound() / page_bytes) as usize
     }
 
-    fn admit(&self, tokenizer: &Tokenizer, job: &Job) -> Result<()> {
+    fn admit(&self, job: &Job) -> Result<()> {
         let needed = pages_needed(job.positions());
-        if self.cache_bytes.is_some() && needed > self.pages(tokenizer) {
-            let mebibytes = ((needed * PAGE) as u64 * tokenizer.config.position_bytes()).div_ceil(1 << 20);
+        if self.cache_bytes.is_some() && needed > self.pages() {
+            let mebibytes = ((needed * PAGE) as u64 * self.position_bytes).div_ceil(1 << 20);
             return Err(Error::Input(format!("its keys and values need --cache-memory {mebibytes}MiB or more")));
         }
         Ok(())
@@ -87,7 +89,7 @@ impl<'a> Batch<'a> {
     fn jobs(&self, range: Range<usize>) -> Result<Vec<Vec<Job>>> {
         let of_request = |index: usize| {
             let jobs = Job::of(&self.requests[index], self.tokenizer)?;
-            jobs.iter().try_for_each(|job| self.limits.admit(self.tokenizer, job))?;
+            jobs.iter().try_for_each(|job| self.limits.admit(job))?;
             Ok(jobs)
         };
         // Collected in two stages so that the error is always the first request's, whichever thread is faster.

@@ -26,7 +26,7 @@ impl Batch<'_> {
                         sequences.push(Sequence { growth, ..whole });
                     }
                 }
-                let mut scheduler = self.limits.scheduler(self.tokenizer, &sequences);
+                let mut scheduler = self.limits.scheduler(&sequences);
                 while let Some(step) = scheduler.step() {
                     for read in step.reads.iter().flatten() {
                         let Sequence { tokens, growth, .. } = sequences[read.sequence];

@@ -16,7 +16,8 @@ use crate::local::{LoadTuned, NUMERICS_VERSION};
 use crate::testing::*;
 use crate::*;
 
-const LIMITS: Limits = Limits { batch_tokens: 24, cache_bytes: None, default_cache_bytes: 1 << 20 };
+const LIMITS: Limits =
+    Limits { batch_tokens: 24, position_bytes: 384, cache_bytes: None, default_cache_bytes: 1 << 20 };
 
 fn score(context: &[u32], continuations: &[&[u32]]) -> Request {
     let continuations = continuations.iter().map(|tokens| Text::Tokens(tokens.to_vec())).collect();
@@ -205,8 +206,11 @@ fn the_numerics_version_pins_exact_bits() {
     };
     let fused = digest(&|tuned| tuned.with(Arrays::<16, 4, true, false>));
     let unfused = digest(&|tuned| tuned.with(Arrays::<4, 2, false, false>));
-    assert_eq!((NUMERICS_VERSION, fused.as_str(), unfused.as_str()), (1, "c98a7675f578", "0a5b4514252a"));
-    for kernel in cpu::supported().into_iter().filter(|kernel| matches!(kernel, Kernel::Avx2 | Kernel::Avx512)) {
+    let paired = digest(&|tuned| tuned.with(Arrays::<16, 4, true, true>));
+    assert_eq!((NUMERICS_VERSION, [&*fused, &*unfused, &*paired]), (1, ["c98a7675f578", "0a5b4514252a", "5044ebe3f0cb"]));
+    for kernel in
+        cpu::supported().into_iter().filter(|kernel| matches!(kernel, Kernel::Avx2 | Kernel::Avx512 | Kernel::Neon))
+    {
         assert_eq!(digest(&|tuned| cpu::dispatch(kernel, tuned).unwrap()), fused, "{kernel}");
     }
 }

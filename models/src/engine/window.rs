@@ -75,7 +75,7 @@ impl<'a> Window<'a> {
         computed: &mut Cost,
     ) -> Result<ControlFlow<()>> {
         let sequences: Vec<Sequence> = self.tasks.iter().map(|task| task.job.sequence()).collect();
-        let mut scheduler = limits.scheduler(self.tokenizer, &sequences);
+        let mut scheduler = limits.scheduler(&sequences);
         let mut estimate = Estimate::new(&scheduler, &sequences, self.prices.read_share());
 
         while let Some(step) = scheduler.step() {

@@ -6,6 +6,8 @@ use super::Operation;
 use crate::Response;
 use crate::arch::Config;
 use crate::cost::Prices;
+use crate::engine::Limits;
+use crate::load::Element;
 use crate::plan::{PAGE, Step};
 
 /// One sequence's work: a prompt, of which some rows reach the head, then one step for each token fed back.
@@ -91,7 +93,9 @@ pub struct Demand {
 pub struct Footprint {
     prices: Prices,
     weight_bytes: usize,
+    /// One position's keys and values in the operands' type, which is the same on every kernel path, and as held.
     position_bytes: u64,
+    held_position_bytes: u64,
     pub vocabulary: usize,
     pub window: usize,
     pub batch_tokens: usize,
@@ -100,15 +104,22 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub(crate) fn new(config: &Config, weight_bytes: usize, batch_tokens: usize, cache_bytes: u64) -> Self {
-        let Config { vocabulary, window, .. } = *config;
-        let (prices, position_bytes) = (Prices::new(config), config.position_bytes());
-        Self { prices, weight_bytes, position_bytes, vocabulary, window, batch_tokens, cache_bytes }
+    pub(crate) fn new(config: &Config, weights: Element, operand: Element, limits: Limits) -> Self {
+        Self {
+            prices: Prices::new(config),
+            weight_bytes: weights.bytes(),
+            position_bytes: config.position_bytes(operand),
+            held_position_bytes: limits.position_bytes,
+            vocabulary: config.vocabulary,
+            window: config.window,
+            batch_tokens: limits.batch_tokens,
+            cache_bytes: limits.cache_bound(),
+        }
     }
 
     /// The bound on keys and values under which this many sequences can all run at once.
     pub fn cache_bytes_for(&self, sequences: usize, positions: usize) -> u64 {
-        (sequences * crate::plan::pages_needed(positions) * PAGE) as u64 * self.position_bytes
+        (sequences * crate::plan::pages_needed(positions) * PAGE) as u64 * self.held_position_bytes
     }
 
     pub fn operation(&self, operation: Operation, shape: &StepShape) -> Demand {

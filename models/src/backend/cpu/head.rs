@@ -58,7 +58,7 @@ impl<S: Simd> CpuBackend<S> {
                     // A minimum vectorises where an early exit would not.
                     let place = |(index, &logit): (u32, &f32)| if logit == best_logit { index } else { u32::MAX };
                     let best = (0..).zip(logits.iter()).map(place).fold(logits.len() as u32 - 1, u32::min);
-                    let total = math::exponentiate::<S>(logits, best_logit, 1.0);
+                    let total = math::exponentiate::<S>(logits, best_logit);
                     Summary { best: first + best as usize, best_logit, total, targets, logits: whole }
                 },
             )

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::CpuBackend;
 use super::buffer::Rows;
-use super::packed::{Packed, bf16_pair, round};
+use super::packed::{Packed, round};
 use super::simd::Simd;
 use super::tile::{self, Block, Format, Operands, Strided, TILE_ROWS};
 use crate::load::Element;
@@ -35,8 +35,7 @@ impl<S: Simd> CpuBackend<S> {
             #[inline(always)]
             |index, words| {
                 if pairs {
-                    let values = rows.row(index).as_chunks::<2>().0;
-                    words.iter_mut().zip(values).for_each(|(word, pair)| *word = bf16_pair(pair[0], pair[1]));
+                    self.simd.pair_up(rows.row(index), words);
                 } else {
                     words.iter_mut().zip(rows.row(index)).for_each(|(word, &value)| *word = round(value, operand));
                 }

@@ -109,13 +109,25 @@ pub fn max(values: &[f32]) -> f32 {
     reduce(values, f32::NEG_INFINITY, |value| value, |a, b| if b > a { b } else { a })
 }
 
-/// Replaces each value with e^(scale·(value - top)) and returns their sum.
+/// Replaces each value with e^(value - top) and returns their sum.
 #[inline(always)]
-pub fn exponentiate<S: Simd>(values: &mut [f32], top: f32, scale: f32) -> f32 {
+pub fn exponentiate<S: Simd>(values: &mut [f32], top: f32) -> f32 {
     for value in values.iter_mut() {
-        *value = exp::<S>((*value - top) * scale);
+        *value = exp::<S>(*value - top);
     }
     sum(values, |value| value)
+}
+
+/// Turns the first `visible` scores into unnormalised weights and the rest into zeros, and returns their sum.
+#[inline(always)]
+pub fn soften<S: Simd>(scores: &mut [f32], visible: usize, scale: f32) -> f32 {
+    scores[visible..].fill(f32::NEG_INFINITY);
+    let top = max(scores);
+    for score in scores.iter_mut() {
+        *score = exp::<S>((*score - top) * scale);
+    }
+    scores[visible..].fill(0.0);
+    sum(scores, |weight| weight)
 }
 
 #[inline(always)]

@@ -8,6 +8,7 @@ mod math;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod packed;
+mod pages;
 pub mod peak;
 pub mod simd;
 #[cfg(test)]
@@ -18,9 +19,9 @@ mod x86;
 
 use std::sync::Arc;
 
-use self::attention::Pages;
 use self::buffer::{Buffers, Rows};
 use self::packed::Packed;
+use self::pages::Pages;
 use self::simd::{Arrays, Portable, Simd};
 use super::{Backend, Query, Readout};
 use crate::arch::{Activation, Config, Norm, Rotation};
@@ -65,17 +66,23 @@ pub fn supported() -> Vec<Kernel> {
     KERNELS.into_iter().filter(|&kernel| dispatch(kernel, Nothing).is_some()).collect()
 }
 
+/// How keys and values are held. Attention's operands are rounded only where that makes it faster.
+pub fn attention_element(config: &Config, operand: Element, native_bf16: bool) -> Element {
+    let pairs = native_bf16 && operand == Element::Bf16 && config.head_size.is_multiple_of(2);
+    if pairs { Element::Bf16 } else { Element::F32 }
+}
+
 pub struct CpuBackend<S> {
     simd: S,
     operand: Element,
-    head_size: usize,
     buffers: Buffers,
     pages: Pages,
 }
 
 impl<S: Simd> CpuBackend<S> {
     pub fn new(simd: S, config: &Config, operand: Element) -> Self {
-        Self { simd, operand, head_size: config.head_size, buffers: Buffers::default(), pages: Pages::new(config) }
+        let pages = Pages::new(config, attention_element(config, operand, S::NATIVE_BF16));
+        Self { simd, operand, buffers: Buffers::default(), pages }
     }
 
     fn pack(&self, matrix: &Matrix, operand: Element) -> Arc<Packed> {
@@ -163,7 +170,7 @@ impl<S: Simd> Backend for CpuBackend<S> {
             #[inline(always)]
             |index, row| {
                 let (cos, sin) = (&rotation.cos[index * pairs..][..pairs], &rotation.sin[index * pairs..][..pairs]);
-                for head in row.chunks_exact_mut(self.head_size).take(heads) {
+                for head in row.chunks_exact_mut(self.pages.layout.head_size).take(heads) {
                     let (firsts, seconds) = head.split_at_mut(pairs);
                     for (((first, second), cos), sin) in firsts.iter_mut().zip(seconds).zip(cos).zip(sin) {
                         (*first, *second) = (*first * cos - *second * sin, *second * cos + *first * sin);
@@ -180,7 +187,7 @@ impl<S: Simd> Backend for CpuBackend<S> {
     }
 
     fn attend(&self, layer: usize, queries: &Rows, places: &[Place], step: &Step) -> Result<Rows> {
-        Ok(self.pages.attend(self.simd, &self.buffers, layer, queries, places, step))
+        Ok(self.attention(layer, queries, places, step))
     }
 
     fn head(&self, rows: &Rows, head: &Arc<Packed>, queries: &[Query]) -> Result<Vec<Readout>> {

@@ -104,6 +104,11 @@ pub fn bf16_pair(first: f32, second: f32) -> f32 {
     f32::from_bits(bf16_bits(first) >> 16 | bf16_bits(second))
 }
 
+#[inline(always)]
+pub fn bf16_pairs(values: &[f32], words: &mut [f32]) {
+    words.iter_mut().zip(values.as_chunks::<2>().0).for_each(|(word, pair)| *word = bf16_pair(pair[0], pair[1]));
+}
+
 /// The nearest value of a precision.
 #[inline(always)]
 pub fn round(value: f32, precision: Element) -> f32 {

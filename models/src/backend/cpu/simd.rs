@@ -3,6 +3,8 @@
 
 use std::array::from_fn;
 
+use super::packed::bf16_pairs;
+
 /// An instruction set. Holding a value proves that the processor supports it.
 pub trait Simd: Copy + Send + Sync + 'static {
     type Vector: Copy;
@@ -33,6 +35,12 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn dot_bf16(self, a: Self::Vector, b: Self::Vector, sum: Self::Vector) -> Self::Vector {
         let sum = self.mul_add(self.widen_bf16(a, 1), self.widen_bf16(b, 1), sum);
         self.mul_add(self.widen_bf16(a, 0), self.widen_bf16(b, 0), sum)
+    }
+
+    /// Rounds `values` to bf16, two to a word, for [`Simd::dot_bf16`].
+    #[inline(always)]
+    fn pair_up(self, values: &[f32], words: &mut [f32]) {
+        bf16_pairs(values, words);
     }
 
     /// Hints that the cache line at `address`, which need not be valid, will be read soon.

@@ -103,6 +103,7 @@ struct Attention {
     head_size: usize,
     sequences: Vec<Vec<u32>>,
     budget: usize,
+    operand: Element,
 }
 
 impl WithSimd for Attention {
@@ -111,7 +112,9 @@ impl WithSimd for Attention {
     fn with<S: Simd>(self, simd: S) {
         let Self { key_heads, group, head_size, .. } = self;
         let config = Config { key_heads, heads: key_heads * group, head_size, ..config() };
-        let mut tuned = CpuBackend::new(simd, &config, Element::F32);
+        let mut tuned = CpuBackend::new(simd, &config, self.operand);
+        // The twin never rounds here, and bf16 keeps eight bits.
+        let tolerance = if tuned.pages.layout.pairs { 4e-3 } else { 2e-6 };
         let mut plain = DeviceBackend::new(&config, Element::F32).unwrap();
         let sequences: Vec<_> = self.sequences.iter().map(|tokens| Sequence { tokens, read: 1, growth: 0 }).collect();
         let mut scheduler = Scheduler::new(&sequences, self.budget, 9);
@@ -127,7 +130,7 @@ impl WithSimd for Attention {
             tuned.store(1, &stored.0, &step).unwrap();
             plain.store(1, &stored.1, &step).unwrap();
             let want = plain.attend(1, &queries.1, &step.places, &step).unwrap();
-            assert_close(&tuned.attend(1, &queries.0, &step.places, &step).unwrap(), &want, 2e-6);
+            assert_close(&tuned.attend(1, &queries.0, &step.places, &step).unwrap(), &want, tolerance);
         }
     }
 }
@@ -187,9 +190,10 @@ proptest! {
         head_size in prop::sample::select(vec![4, 12, 16, 48, 64, 80]),
         shapes in vec((0..70usize, vec(0..3u32, 1..30)), 1..6),
         budget in 5..120usize,
+        operand in elements(),
     ) {
         let sequences = shapes.into_iter().map(|(stem, tail)| [vec![1; stem], tail].concat()).collect();
-        on_every_path(Attention { key_heads, group, head_size, sequences, budget });
+        on_every_path(Attention { key_heads, group, head_size, sequences, budget, operand });
     }
 
     #[test]
@@ -204,6 +208,27 @@ proptest! {
             prop_assert!(got.to_bits() == want.to_bits() || got.is_nan() && want.is_nan());
         }
     }
+}
+
+#[test]
+fn a_value_that_is_not_finite_reaches_only_the_rows_that_see_it() {
+    #[derive(Clone)]
+    struct Fault(Element);
+    impl WithSimd for Fault {
+        type Output = ();
+
+        fn with<S: Simd>(self, simd: S) {
+            let config = Config { key_heads: 1, heads: 1, head_size: 2, ..config() };
+            let (mut tuned, step) = (CpuBackend::new(simd, &config, self.0), Step::stand_in(0, 3, 1));
+            let keys_values = [[0.0, 0.0, 2.0, 3.0], [0.0, 0.0, 1.0, f32::INFINITY], [0.0; 4]];
+            tuned.store(0, &both(&tuned, keys_values.as_flattened(), 4).0, &step).unwrap();
+            let mixed = tuned.attend(0, &both(&tuned, &[0.0; 6], 2).0, &step.places, &step).unwrap();
+            assert_eq!(mixed.row(0), [2.0, 3.0]);
+            assert!(mixed.row(1)[1].is_nan() && mixed.row(2)[1].is_nan());
+        }
+    }
+    on_every_path(Fault(Element::F32));
+    on_every_path(Fault(Element::Bf16));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use std::arch::x86_64::*;
 
+use super::packed::bf16_pairs;
 use super::simd::Simd;
 
 const HIGH_HALF: i32 = 0xffff_0000_u32 as i32;
@@ -152,6 +153,22 @@ impl<const BF16: bool> Simd for Avx512<BF16> {
             let pairs = std::mem::transmute::<__m512, __m512bh>;
             _mm512_dpbf16_ps(sum, pairs(a), pairs(b))
         }
+    }
+
+    /// The instruction turns subnormal values to zero, as `dot_bf16` would.
+    #[inline(always)]
+    fn pair_up(self, values: &[f32], words: &mut [f32]) {
+        assert!(BF16, "only the BF16 path packs its operands with this instruction");
+        let (blocks, rest) = values.as_chunks::<32>();
+        let (whole, tail) = words.split_at_mut(16 * blocks.len());
+        for (block, words) in blocks.iter().zip(whole.as_chunks_mut::<16>().0) {
+            // SAFETY: with `BF16`, `self` proves AVX512_BF16. The block holds two vectors, and `words` is 64 bytes.
+            unsafe {
+                let (low, high) = (self.load(block.as_ptr()), self.load(block[16..].as_ptr()));
+                *words = std::mem::transmute::<__m512bh, [f32; 16]>(_mm512_cvtne2ps_pbh(high, low));
+            }
+        }
+        bf16_pairs(rest, tail);
     }
 
     #[inline(always)]
