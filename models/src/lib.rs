@@ -20,6 +20,7 @@ mod settings;
 #[cfg(test)]
 mod testing;
 mod text;
+mod threads;
 
 pub use arch::Classifier;
 pub use cost::{Cost, Work};

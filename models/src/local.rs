@@ -14,7 +14,7 @@ use crate::instruments::{Footprint, Instruments, Loops, Profile, Rehearsal};
 use crate::load::{Checkpoint, Element};
 use crate::plan::Step;
 use crate::{
-    Description, Dtype, Error, Kernel, Model, ModelFiles, Request, Result, Settings, Sink, Tokenize, Tokenizer, Work,
+    Description, Dtype, Kernel, Model, ModelFiles, Request, Result, Settings, Sink, Tokenize, Tokenizer, Work, threads,
 };
 
 /// Part of every fingerprint. Raise it with any change that alters a bit of an answer, so that caches let go.
@@ -74,7 +74,7 @@ impl LocalModel {
         let text_hash = tokenizer.hash.to_string();
         let identity =
             serde_json::json!([NUMERICS_VERSION, std::env::consts::ARCH, config, text_hash, dtype, kernel_name]);
-        let threads = thread_pool(settings.threads)?;
+        let threads = threads::pool(settings.threads)?;
         let description = Description {
             architecture: config.model_type.clone(),
             parameters: parameters.count(),
@@ -119,8 +119,7 @@ impl Model for LocalModel {
         if requests.is_empty() {
             return Ok(Work::default());
         }
-        // Staying inside the pool for the whole batch keeps its threads awake between operations.
-        self.threads.install(|| {
+        threads::awake(&mut self.threads, || {
             let start = Instant::now();
             let batch = Batch::new(&self.tokenizer, self.limits, requests)?;
             let checked = Instant::now();
@@ -157,7 +156,7 @@ impl Instruments for LocalModel {
     fn time_step(&mut self, context: usize, rows: usize) -> Result<Profile> {
         let config = &self.tokenizer.config;
         assert!(rows > 0 && context + rows <= config.window, "a timed step lies within the window");
-        self.threads.install(|| {
+        threads::awake(&mut self.threads, || {
             let decoder = self.weights.decoder(config)?;
             decoder.take_profile();
             decoder.forward(&Step::stand_in(context, rows, config.vocabulary), &vec![Query::default(); rows])?;
@@ -168,11 +167,6 @@ impl Instruments for LocalModel {
     fn rehearse(&self, requests: &[Request]) -> Result<[Rehearsal; 2]> {
         Batch::new(&self.tokenizer, self.limits, requests)?.rehearse()
     }
-}
-
-pub(crate) fn thread_pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
-    let builder = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0));
-    builder.build().map_err(|error| Error::Failure(format!("cannot start threads: {error}")))
 }
 
 fn choose_kernel(wanted: Kernel) -> Result<Kernel> {

@@ -11,8 +11,9 @@ use serde_json::Value;
 
 use crate::error::refuse;
 use crate::load::Checkpoint;
-use crate::local::{NUMERICS_VERSION, thread_pool};
+use crate::local::NUMERICS_VERSION;
 use crate::text::EncoderTokenizer;
+use crate::threads;
 use crate::{Error, ModelFiles, Result};
 
 const USUAL_LABELS: [&str; 2] = ["toxic", "toxicity"];
@@ -80,7 +81,7 @@ impl Classifier {
         }
         let fingerprint =
             blake3::hash(format!("{NUMERICS_VERSION} {json} {} {label}", tokenizer.hash).as_bytes()).to_string();
-        let threads = thread_pool(threads)?;
+        let threads = threads::pool(threads)?;
         Ok(Self {
             tokenizer,
             config,

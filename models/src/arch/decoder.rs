@@ -1,7 +1,15 @@
 //! The forward pass, written once for every family and back end.
+//!
+//! A large step is cut into bands of rows. They meet only where keys and values are stored, so each thread takes a
+//! band through the rest of a layer with its activations in its own cache. A thread that is done helps the others.
 
-use super::Config;
+use std::ops::Range;
+use std::time::Instant;
+
+use rayon::prelude::*;
+
 use super::layout::{Layer, Norm, Parameters};
+use super::{Config, Rotation};
 use crate::Result;
 use crate::backend::{Backend, Query, Readout};
 use crate::instruments::{Operation, Profile, Stopwatch};
@@ -44,62 +52,142 @@ impl<B: Backend> Decoder<B> {
     }
 }
 
+/// Neighbouring rows of a step, between two layers.
+struct Band<R> {
+    /// Their indices in the step.
+    rows: Range<usize>,
+    places: Vec<Place>,
+    rotation: Option<Rotation>,
+    stream: R,
+    /// The stream under the next layer's first norm.
+    normed: R,
+}
+
 impl<B: Backend> Forward for Decoder<B> {
     fn forward(&mut self, step: &Step, queries: &[Query]) -> Result<Vec<Readout>> {
-        let Self { backend, config, profile, .. } = self;
-        let mut watch = Stopwatch::start(profile);
-        let mut stream = backend.embed(&self.tokens, &step.tokens)?;
-        if let Some(table) = &self.positions {
-            let positions: Vec<u32> = step.places.iter().map(|place| place.position as u32).collect();
-            backend.add(&mut stream, &backend.embed(table, &positions)?)?;
-        }
-        let read_places: Vec<Place> = step.read_rows.iter().map(|&row| step.places[row]).collect();
-        let mut places = &step.places;
-        let mut rotation = config.rotary.map(|rotary| rotary.at(places));
-
-        for (index, layer) in self.layers.iter().enumerate() {
-            let mut normed = watch.lap(Operation::Norm, backend.norm(&stream, &layer.attention_norm))?;
-            let mut keys_values = watch.lap(Operation::KeyValue, backend.linear(&normed, &layer.key_value))?;
-            if let Some(rotation) = &rotation {
-                backend.rotate(&mut keys_values, config.key_heads, rotation)?;
+        let mut profile = Profile::default();
+        let height = step.len().div_ceil(self.backend.bands(step.len()));
+        let ranges = (0..step.len()).step_by(height).map(|start| start..step.len().min(start + height));
+        let mut begun = each(ranges.collect(), &mut profile, |rows, watch| {
+            let stream = self.embed(step, rows.clone())?;
+            let places = step.places[rows.clone()].to_vec();
+            let rotation = self.config.rotary.map(|rotary| rotary.at(&places));
+            let normed = self.backend.norm(&stream, &self.layers[0].attention_norm)?;
+            let band = Band { rows, places, rotation, stream, normed };
+            let keys_values = self.keys_values(0, &band, watch)?;
+            Ok((band, keys_values))
+        })?;
+        let mut index = 0;
+        let bands = loop {
+            let (bands, keys_values): (Vec<_>, Vec<_>) = begun.into_iter().unzip();
+            let mut watch = Stopwatch::start(&mut profile);
+            watch.lap(Operation::Store, self.backend.store(index, &keys_values, step))?;
+            drop(keys_values);
+            if index + 1 == self.layers.len() {
+                break bands;
             }
-            watch.lap(Operation::Store, backend.store(index, &keys_values, step))?;
-
-            // Past the last keys and values, only the rows that are read can matter to anyone.
-            if index + 1 == config.layers && read_places.len() < places.len() {
-                if read_places.is_empty() {
-                    return Ok(Vec::new());
-                }
-                stream = backend.select(&stream, &step.read_rows)?;
-                normed = backend.select(&normed, &step.read_rows)?;
-                places = &read_places;
-                rotation = config.rotary.map(|rotary| rotary.at(places));
-            }
-
-            let mut query_rows = watch.lap(Operation::Query, backend.linear(&normed, &layer.query))?;
-            if let Some(rotation) = &rotation {
-                watch.lap(Operation::Store, backend.rotate(&mut query_rows, config.heads, rotation))?;
-            }
-            let mixed = watch.lap(Operation::Attention, backend.attend(index, &query_rows, places, step))?;
-            let attended = watch.lap(Operation::Output, backend.linear(&mixed, &layer.output))?;
-            if !config.parallel_residual {
-                backend.add(&mut stream, &attended)?;
-            }
-            let normed = watch.lap(Operation::Norm, backend.norm(&stream, &layer.feed_forward_norm))?;
-            let expanded = watch.lap(Operation::Expand, backend.linear(&normed, &layer.expand))?;
-            let activated =
-                watch.lap(Operation::Activation, backend.activate(&expanded, config.activation, config.gated))?;
-            let mut update = watch.lap(Operation::Contract, backend.linear(&activated, &layer.contract))?;
-            if config.parallel_residual {
-                backend.add(&mut update, &attended)?;
-            }
-            backend.add(&mut stream, &update)?;
-        }
-        let normed = watch.lap(Operation::Norm, backend.norm(&stream, &self.final_norm))?;
-        watch.lap(Operation::Head, backend.head(&normed, &self.head, queries))
+            begun = each(bands, &mut profile, |mut band, watch| {
+                self.finish_layer(index, &mut band, step, watch)?;
+                band.normed = self.backend.norm(&band.stream, &self.layers[index + 1].attention_norm)?;
+                let keys_values = self.keys_values(index + 1, &band, watch)?;
+                Ok((band, keys_values))
+            })?;
+            index += 1;
+        };
+        let readouts = each(bands, &mut profile, |band, watch| self.read(band, step, queries, watch))?;
+        self.profile += profile;
+        Ok(readouts.into_iter().flatten().collect())
     }
 
     fn take_profile(&mut self) -> Profile {
         std::mem::take(&mut self.profile)
     }
+}
+
+impl<B: Backend> Decoder<B> {
+    fn embed(&self, step: &Step, rows: Range<usize>) -> Result<B::Rows> {
+        let mut stream = self.backend.embed(&self.tokens, &step.tokens[rows.clone()])?;
+        if let Some(table) = &self.positions {
+            let positions: Vec<u32> = step.places[rows].iter().map(|place| place.position as u32).collect();
+            self.backend.add(&mut stream, &self.backend.embed(table, &positions)?)?;
+        }
+        Ok(stream)
+    }
+
+    fn keys_values(&self, index: usize, band: &Band<B::Rows>, watch: &mut Stopwatch) -> Result<B::Rows> {
+        watch.lap(Operation::Norm, ());
+        let mut rows =
+            watch.lap(Operation::KeyValue, self.backend.linear(&band.normed, &self.layers[index].key_value))?;
+        if let Some(rotation) = &band.rotation {
+            watch.lap(Operation::Store, self.backend.rotate(&mut rows, self.config.key_heads, rotation))?;
+        }
+        Ok(rows)
+    }
+
+    /// All of a layer that follows the storing of its keys and values.
+    fn finish_layer(&self, index: usize, band: &mut Band<B::Rows>, step: &Step, watch: &mut Stopwatch) -> Result<()> {
+        let (Self { backend, config, .. }, layer) = (self, &self.layers[index]);
+        let mut queries = watch.lap(Operation::Query, backend.linear(&band.normed, &layer.query))?;
+        if let Some(rotation) = &band.rotation {
+            watch.lap(Operation::Store, backend.rotate(&mut queries, config.heads, rotation))?;
+        }
+        let mixed = watch.lap(Operation::Attention, backend.attend(index, &queries, &band.places, step))?;
+        drop(queries);
+        let attended = watch.lap(Operation::Output, backend.linear(&mixed, &layer.output))?;
+        drop(mixed);
+        if !config.parallel_residual {
+            backend.add(&mut band.stream, &attended)?;
+        }
+        let normed = watch.lap(Operation::Norm, backend.norm(&band.stream, &layer.feed_forward_norm))?;
+        let expanded = watch.lap(Operation::Expand, backend.linear(&normed, &layer.expand))?;
+        drop(normed);
+        let activated =
+            watch.lap(Operation::Activation, backend.activate(&expanded, config.activation, config.gated))?;
+        let mut update = watch.lap(Operation::Contract, backend.linear(&activated, &layer.contract))?;
+        if config.parallel_residual {
+            backend.add(&mut update, &attended)?;
+        }
+        backend.add(&mut band.stream, &update)
+    }
+
+    /// The last layer and the head. Past the last keys and values, only the rows that are read can matter to anyone.
+    fn read(
+        &self,
+        mut band: Band<B::Rows>,
+        step: &Step,
+        queries: &[Query],
+        watch: &mut Stopwatch,
+    ) -> Result<Vec<Readout>> {
+        let before = |end: usize| step.read_rows.partition_point(|&row| row < end);
+        let reads = before(band.rows.start)..before(band.rows.end);
+        if reads.is_empty() {
+            return Ok(Vec::new());
+        }
+        if reads.len() < band.rows.len() {
+            let kept: Vec<usize> = step.read_rows[reads.clone()].iter().map(|row| row - band.rows.start).collect();
+            band.stream = self.backend.select(&band.stream, &kept)?;
+            band.normed = self.backend.select(&band.normed, &kept)?;
+            band.places = kept.iter().map(|&row| band.places[row]).collect();
+            band.rotation = self.config.rotary.map(|rotary| rotary.at(&band.places));
+        }
+        self.finish_layer(self.layers.len() - 1, &mut band, step, watch)?;
+        let normed = watch.lap(Operation::Norm, self.backend.norm(&band.stream, &self.final_norm))?;
+        watch.lap(Operation::Head, self.backend.head(&normed, &self.head, &queries[reads]))
+    }
+}
+
+/// Works on the bands in parallel, and shares out the time on the clock as their own times divide.
+fn each<T: Send, U: Send>(
+    bands: Vec<T>,
+    profile: &mut Profile,
+    work: impl Fn(T, &mut Stopwatch) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    let start = Instant::now();
+    let timed = |band| {
+        let mut own = Profile::default();
+        (work(band, &mut Stopwatch::start(&mut own)), own)
+    };
+    let (results, profiles): (Vec<_>, Vec<_>) = bands.into_par_iter().with_max_len(1).map(timed).unzip();
+    profile.add_shared(start.elapsed(), &profiles);
+    results.into_iter().collect()
 }

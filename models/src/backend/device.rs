@@ -153,7 +153,8 @@ impl Backend for DeviceBackend {
         Ok(())
     }
 
-    fn store(&mut self, layer: usize, keys_values: &Tensor, step: &Step) -> Result<()> {
+    fn store(&mut self, layer: usize, keys_values: &[Tensor], step: &Step) -> Result<()> {
+        let keys_values = Tensor::cat(keys_values, 0)?;
         let slots = &mut self.slots[layer];
         let missing = (step.page_count * PAGE).saturating_sub(slots.dim(0)?);
         if missing > 0 {

@@ -36,11 +36,16 @@ impl Readout {
 }
 
 /// A back end holds the key/value pages. It never mixes rows except in `attend`.
-pub trait Backend: Send {
+pub trait Backend: Send + Sync {
     /// Activations: one f32 row for each token.
-    type Rows;
-    type Linear: Send;
-    type Table: Send;
+    type Rows: Send;
+    type Linear: Send + Sync;
+    type Table: Send + Sync;
+
+    /// How many bands a step of this many rows is best cut into.
+    fn bands(&self, _rows: usize) -> usize {
+        1
+    }
 
     fn load_linear(&self, matrix: &Matrix) -> Result<Self::Linear>;
 
@@ -63,8 +68,9 @@ pub trait Backend: Send {
     /// Rotates the first `heads` heads of each row.
     fn rotate(&self, rows: &mut Self::Rows, heads: usize, rotation: &Rotation) -> Result<()>;
 
-    /// Writes each row's keys, which its values follow, to its slot, then makes the step's page copies.
-    fn store(&mut self, layer: usize, keys_values: &Self::Rows, step: &Step) -> Result<()>;
+    /// Writes each row's keys, which its values follow, to its slot, then makes the step's page copies. The rows come
+    /// band by band.
+    fn store(&mut self, layer: usize, keys_values: &[Self::Rows], step: &Step) -> Result<()>;
 
     /// Causal attention of each query row over the pages of its place.
     fn attend(&self, layer: usize, queries: &Self::Rows, places: &[Place], step: &Step) -> Result<Self::Rows>;

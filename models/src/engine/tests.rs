@@ -134,6 +134,22 @@ proptest! {
 }
 
 #[test]
+fn a_step_cut_into_bands_gives_the_same_bits() {
+    // Five bands of a hundred rows, whose edges the sequences cross.
+    let request = |(first, scored): (u32, usize)| {
+        let tokens: Vec<u32> = (first..first + 125).collect();
+        score(&tokens[..125 - scored], &[&tokens[125 - scored..], &[5, 6]])
+    };
+    let requests = [(10, 124), (11, 1), (12, 60), (13, 3)].map(request);
+    for (family, dtype) in FAMILIES.into_iter().flat_map(|family| [(family, Dtype::F32), (family, Dtype::Bf16)]) {
+        let on = |threads| {
+            answer(&fixture(family), &Settings { dtype, threads: Some(threads), ..Settings::default() }, &requests)
+        };
+        assert_eq!(on(5), on(1), "{family}");
+    }
+}
+
+#[test]
 fn the_models_flops_equal_the_twins_count_when_nothing_is_skipped() {
     let text: Vec<u32> = (10..80).collect();
     for family in FAMILIES {
@@ -207,7 +223,10 @@ fn the_numerics_version_pins_exact_bits() {
     let fused = digest(&|tuned| tuned.with(Arrays::<16, 4, true, false>));
     let unfused = digest(&|tuned| tuned.with(Arrays::<4, 2, false, false>));
     let paired = digest(&|tuned| tuned.with(Arrays::<16, 4, true, true>));
-    assert_eq!((NUMERICS_VERSION, [&*fused, &*unfused, &*paired]), (1, ["c98a7675f578", "0a5b4514252a", "5044ebe3f0cb"]));
+    assert_eq!(
+        (NUMERICS_VERSION, [&*fused, &*unfused, &*paired]),
+        (1, ["c98a7675f578", "0a5b4514252a", "5044ebe3f0cb"])
+    );
     for kernel in
         cpu::supported().into_iter().filter(|kernel| matches!(kernel, Kernel::Avx2 | Kernel::Avx512 | Kernel::Neon))
     {

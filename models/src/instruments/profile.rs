@@ -55,6 +55,15 @@ impl Profile {
     pub fn add(&mut self, operation: Operation, time: Duration) {
         self.0[operation as usize] += time;
     }
+
+    /// Adds `time`, divided among the operations as in profiles that ran side by side.
+    pub(crate) fn add_shared(&mut self, time: Duration, parts: &[Self]) {
+        let total: Duration = parts.iter().map(Self::total).sum();
+        for operation in Operation::ALL.into_iter().filter(|_| !total.is_zero()) {
+            let own: Duration = parts.iter().map(|part| part[operation]).sum();
+            self.add(operation, time.mul_f64(own.div_duration_f64(total)));
+        }
+    }
 }
 
 impl Index<Operation> for Profile {

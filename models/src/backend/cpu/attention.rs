@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::buffer::Rows;
+use super::buffer::{LINE_WORDS, Rows};
 use super::pages::Layout;
 use super::simd::Simd;
 use super::tile::{self, Block, Operands, Strided, TILE_ROWS};
@@ -17,10 +17,12 @@ use crate::plan::{PAGE, PageId, Place, Step};
 
 /// Query vectors in a task.
 const TASK_QUERIES: usize = 8 * TILE_ROWS;
+const KEYS: usize = 0;
+const VALUES: usize = 1;
 
 impl<S: Simd> CpuBackend<S> {
     pub(super) fn attention(&self, layer: usize, queries: &Rows, places: &[Place], step: &Step) -> Rows {
-        let task_width = queries.width / self.pages.key_heads();
+        let task_width = queries.width / self.pages.key_heads;
         let group = task_width / self.pages.layout.head_size;
         let mut mixed = self.buffers.rows(queries.count, queries.width);
         let tasks = mixed.block(queries.width).split(TASK_QUERIES.div_ceil(group), task_width);
@@ -72,9 +74,9 @@ impl<S: Simd> Task<'_, S> {
             }
         }
         let mut scores = buffers.rows(count, keys);
-        for run in &runs {
-            let (left, right) =
-                (queries.strided().from(run.queries.start, 0), pages.read(self.layer, self.head, run.page).0);
+        for (index, run) in runs.iter().enumerate() {
+            self.prefetch(runs.get(index + 1), KEYS);
+            let (left, right) = (queries.strided().from(run.queries.start, 0), self.page(run)[KEYS]);
             let columns = run.keys.start..run.keys.end.next_multiple_of(16);
             let operands = Operands { left, right, lines: layout.lines(head_size), resume: false };
             self.product(operands, scores.block(keys).part(run.queries.clone(), columns));
@@ -93,9 +95,10 @@ impl<S: Simd> Task<'_, S> {
 
         let weights = paired.as_ref().unwrap_or(&scores).strided();
         let mut sums = buffers.rows(count, value_stride);
-        for run in &runs {
+        for (index, run) in runs.iter().enumerate() {
+            self.prefetch(runs.get(index + 1), VALUES);
             let left = weights.from(run.queries.start, layout.lines(run.keys.start));
-            let right = pages.read(self.layer, self.head, run.page).1;
+            let right = self.page(run)[VALUES];
             let operands = Operands { left, right, lines: layout.lines(run.keys.len()), resume: run.keys.start > 0 };
             self.product(operands, sums.block(value_stride).part(run.queries.clone(), 0..value_stride));
         }
@@ -103,6 +106,19 @@ impl<S: Simd> Task<'_, S> {
             let scale = 1.0 / total;
             let head = &mut out.row(query / group)[query % group * head_size..][..head_size];
             head.iter_mut().zip(sums.row(query)).for_each(|(value, sum)| *value = sum * scale);
+        }
+    }
+
+    #[inline(always)]
+    fn page(&self, run: &Run) -> [Strided<'_>; 2] {
+        self.backend.pages.read(self.layer, self.head, run.page)
+    }
+
+    /// Pages lie apart, where the processor's own prefetching cannot find them.
+    #[inline(always)]
+    fn prefetch(&self, run: Option<&Run>, part: usize) {
+        for line in run.map_or(&[][..], |run| self.page(run)[part].words).as_chunks::<LINE_WORDS>().0 {
+            self.backend.simd.prefetch(line.as_ptr());
         }
     }
 

@@ -8,7 +8,8 @@ use rayon::prelude::*;
 
 use super::tile::{Block, Strided};
 
-const LINE_WORDS: usize = 16;
+/// Words in a cache line.
+pub const LINE_WORDS: usize = 16;
 /// Rows are padded to the widest panel, so that no product needs a masked store.
 const WIDEST_PANEL: usize = 64;
 /// Below this many words, handing rows to another thread costs more than it saves.
@@ -43,9 +44,19 @@ impl DerefMut for Aligned {
     }
 }
 
-/// Buffers that are not in use, by the power of two of their size.
-#[derive(Clone, Default)]
-pub struct Buffers(Arc<Mutex<Vec<Vec<Aligned>>>>);
+/// One thread's buffers that are not in use, by the power of two of their size.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shelves(Mutex<Vec<Vec<Aligned>>>);
+
+/// A buffer goes back to the thread that took it, whose cache may still hold it.
+pub struct Buffers(Vec<Arc<Shelves>>);
+
+impl Default for Buffers {
+    fn default() -> Self {
+        Self((0..rayon::current_num_threads()).map(|_| Arc::default()).collect())
+    }
+}
 
 impl Buffers {
     /// A matrix with arbitrary contents.
@@ -54,10 +65,13 @@ impl Buffers {
         // Rows a large power of two apart would compete for one set of the cache.
         let stride = if padded.is_multiple_of(256) { padded + LINE_WORDS } else { padded };
         let size = (count * stride).max(LINE_WORDS).next_power_of_two();
-        let words = self.shelf(size, Vec::pop).unwrap_or_else(|| Aligned::zeroed(size));
-        Rows { words, count, width, stride, home: self.clone() }
+        let home = self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()].clone();
+        let words = home.shelf(size, Vec::pop).unwrap_or_else(|| Aligned::zeroed(size));
+        Rows { words, count, width, stride, home }
     }
+}
 
+impl Shelves {
     fn shelf<R>(&self, size: usize, action: impl FnOnce(&mut Vec<Aligned>) -> R) -> R {
         let mut shelves = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         shelves.resize_with(usize::BITS as usize, Vec::new);
@@ -71,7 +85,7 @@ pub struct Rows {
     pub count: usize,
     pub width: usize,
     stride: usize,
-    home: Buffers,
+    home: Arc<Shelves>,
 }
 
 impl Rows {

@@ -55,11 +55,9 @@ impl<S: Simd> CpuBackend<S> {
                 #[inline(always)]
                 || {
                     let best_logit = math::max(logits);
-                    // A minimum vectorises where an early exit would not.
-                    let place = |(index, &logit): (u32, &f32)| if logit == best_logit { index } else { u32::MAX };
-                    let best = (0..).zip(logits.iter()).map(place).fold(logits.len() as u32 - 1, u32::min);
+                    let best = math::position(logits, best_logit).unwrap_or(0);
                     let total = math::exponentiate::<S>(logits, best_logit);
-                    Summary { best: first + best as usize, best_logit, total, targets, logits: whole }
+                    Summary { best: first + best, best_logit, total, targets, logits: whole }
                 },
             )
         };

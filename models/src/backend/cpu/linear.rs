@@ -104,15 +104,16 @@ impl<S: Simd> CpuBackend<S> {
                     for (panel, column) in columns.clone().enumerate() {
                         let out = out.part(row..rows.min(row + ROW_BLOCK), column..column + width);
                         let packed = weights.from(first_column + column, line);
+                        let next = packed.get(weights.lines() * width..).filter(|_| row == 0).unwrap_or_default();
+                        let next = &next[..next.len().min(lines * width)];
                         if let Some(wide) = &wide {
                             let right = Strided { words: wide.row(panel), stride: width };
                             let operands = Operands { left, right, lines: lines * F::PARTS, resume };
-                            self.panel::<tile::F32>(operands, out, &[]);
+                            self.panel::<tile::F32>(operands, out, next);
                         } else {
-                            let next = packed.get(weights.lines() * width..).filter(|_| row == 0).unwrap_or_default();
                             let operands =
                                 Operands { left, right: Strided { words: packed, stride: width }, lines, resume };
-                            self.panel::<F>(operands, out, &next[..next.len().min(lines * width)]);
+                            self.panel::<F>(operands, out, next);
                         }
                     }
                 }

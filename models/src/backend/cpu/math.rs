@@ -2,6 +2,7 @@
 //!
 //! Sums run in sixteen interleaved lanes on every instruction set, so their order is fixed by position alone.
 
+use std::array::from_fn;
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
 use super::simd::Simd;
@@ -107,6 +108,35 @@ fn sum(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
 #[inline(always)]
 pub fn max(values: &[f32]) -> f32 {
     reduce(values, f32::NEG_INFINITY, |value| value, |a, b| if b > a { b } else { a })
+}
+
+/// The first place that holds `wanted`.
+#[inline(always)]
+pub fn position(values: &[f32], wanted: f32) -> Option<usize> {
+    // A whole chunk is compared at once, which an early exit would prevent.
+    let holds = |chunk: &&[f32; LANES]| chunk.iter().fold(false, |found, &value| found | (value == wanted));
+    let skipped = LANES * values.as_chunks().0.iter().take_while(|chunk| !holds(chunk)).count();
+    values[skipped..].iter().position(|&value| value == wanted).map(|place| skipped + place)
+}
+
+/// Rotates each point `(first, second)` by its angle.
+#[inline(always)]
+pub fn turn(firsts: &mut [f32], seconds: &mut [f32], cos: &[f32], sin: &[f32]) {
+    // A head is too short for the loop that the compiler would unroll, so it is given whole vectors.
+    let whole = firsts.len() / LANES * LANES;
+    turn_by::<LANES>(firsts, seconds, cos, sin);
+    turn_by::<1>(&mut firsts[whole..], &mut seconds[whole..], &cos[whole..], &sin[whole..]);
+}
+
+#[inline(always)]
+fn turn_by<const WIDTH: usize>(firsts: &mut [f32], seconds: &mut [f32], cos: &[f32], sin: &[f32]) {
+    let points = firsts.as_chunks_mut::<WIDTH>().0.iter_mut().zip(seconds.as_chunks_mut::<WIDTH>().0);
+    for ((first, second), (&cos, &sin)) in points.zip(cos.as_chunks::<WIDTH>().0.iter().zip(sin.as_chunks::<WIDTH>().0))
+    {
+        let (x, y) = (*first, *second);
+        *first = from_fn(|lane| x[lane] * cos[lane] - y[lane] * sin[lane]);
+        *second = from_fn(|lane| y[lane] * cos[lane] + x[lane] * sin[lane]);
+    }
 }
 
 /// Replaces each value with e^(value - top) and returns their sum.

@@ -32,6 +32,9 @@ use crate::{Kernel, Result};
 /// The tuned kernels, fastest first.
 const KERNELS: [Kernel; 5] = [Kernel::Avx512Bf16, Kernel::Avx512, Kernel::Avx2, Kernel::Neon, Kernel::Portable];
 
+/// The fewest rows in a band. Each band reads all the weights, so it must have enough arithmetic to hide that.
+const BAND_ROWS: usize = 96;
+
 /// Work that can be done with any instruction set.
 pub trait WithSimd {
     type Output;
@@ -111,6 +114,10 @@ impl<S: Simd> Backend for CpuBackend<S> {
     type Linear = Arc<Packed>;
     type Table = Arc<Packed>;
 
+    fn bands(&self, rows: usize) -> usize {
+        (rows / BAND_ROWS).clamp(1, rayon::current_num_threads())
+    }
+
     fn load_linear(&self, matrix: &Matrix) -> Result<Arc<Packed>> {
         Ok(self.pack(matrix, self.operand))
     }
@@ -172,17 +179,15 @@ impl<S: Simd> Backend for CpuBackend<S> {
                 let (cos, sin) = (&rotation.cos[index * pairs..][..pairs], &rotation.sin[index * pairs..][..pairs]);
                 for head in row.chunks_exact_mut(self.pages.layout.head_size).take(heads) {
                     let (firsts, seconds) = head.split_at_mut(pairs);
-                    for (((first, second), cos), sin) in firsts.iter_mut().zip(seconds).zip(cos).zip(sin) {
-                        (*first, *second) = (*first * cos - *second * sin, *second * cos + *first * sin);
-                    }
+                    math::turn(firsts, &mut seconds[..pairs], cos, sin);
                 }
             },
         );
         Ok(())
     }
 
-    fn store(&mut self, layer: usize, keys_values: &Rows, step: &Step) -> Result<()> {
-        self.pages.store(layer, keys_values, step);
+    fn store(&mut self, layer: usize, keys_values: &[Rows], step: &Step) -> Result<()> {
+        self.pages.store(self.simd, layer, keys_values, step);
         Ok(())
     }
 

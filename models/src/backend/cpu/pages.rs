@@ -4,13 +4,14 @@ use rayon::prelude::*;
 
 use super::buffer::{Aligned, Rows};
 use super::packed::{bf16_pair, round};
+use super::simd::Simd;
 use super::tile::Strided;
 use crate::arch::Config;
 use crate::load::Element;
 use crate::plan::{PAGE, PageCopy, PageId, Step};
 
-/// From this many rows on, storing is worth a thread for each head.
-const PARALLEL_ROWS: usize = 48;
+/// From this many rows on, storing is worth sharing between threads.
+const PARALLEL_ROWS: usize = 8;
 const LOW_HALF: u32 = 0xffff;
 
 /// One layer of one head's page: a line of keys for each dimension, then a line of values for each slot.
@@ -37,6 +38,7 @@ impl Layout {
         self.key_words() + self.lines(PAGE) * self.value_stride
     }
 
+    #[inline(always)]
     fn write(self, page: &mut [f32], slot: usize, key: &[f32], value: &[f32]) {
         let (keys, values) = page.split_at_mut(self.key_words());
         let precision = if self.pairs { Element::Bf16 } else { Element::F32 };
@@ -76,54 +78,76 @@ impl Layout {
 }
 
 /// The bits of `new` under the mask, and of `old` elsewhere.
+#[inline(always)]
 fn merge(new: f32, old: f32, mask: u32) -> f32 {
     f32::from_bits(new.to_bits() & mask | old.to_bits() & !mask)
 }
 
 pub struct Pages {
     pub layout: Layout,
+    pub key_heads: usize,
     layers: usize,
-    /// By key head, then by page; each holds all layers.
-    heads: Vec<Vec<Aligned>>,
+    /// Each holds every layer, and in each layer every head.
+    pages: Vec<Aligned>,
 }
 
 impl Pages {
     pub fn new(config: &Config, element: Element) -> Self {
-        let head_size = config.head_size;
+        let Config { head_size, key_heads, layers, .. } = *config;
         let layout =
             Layout { head_size, value_stride: head_size.next_multiple_of(16), pairs: element == Element::Bf16 };
-        Self { layout, layers: config.layers, heads: (0..config.key_heads).map(|_| Vec::new()).collect() }
-    }
-
-    pub fn key_heads(&self) -> usize {
-        self.heads.len()
+        Self { layout, key_heads, layers, pages: Vec::new() }
     }
 
     /// A page's keys and its values.
-    pub fn read(&self, layer: usize, head: usize, page: PageId) -> (Strided<'_>, Strided<'_>) {
+    #[inline(always)]
+    pub fn read(&self, layer: usize, head: usize, page: PageId) -> [Strided<'_>; 2] {
         let layout = self.layout;
-        let (keys, values) =
-            self.heads[head][page][layer * layout.words()..][..layout.words()].split_at(layout.key_words());
-        (Strided { words: keys, stride: PAGE }, Strided { words: values, stride: layout.value_stride })
+        let words = &self.pages[page][(layer * self.key_heads + head) * layout.words()..][..layout.words()];
+        let (keys, values) = words.split_at(layout.key_words());
+        [Strided { words: keys, stride: PAGE }, Strided { words: values, stride: layout.value_stride }]
     }
 
-    pub fn store(&mut self, layer: usize, keys_values: &Rows, step: &Step) {
-        let (layout, layers, key_heads) = (self.layout, self.layers, self.heads.len());
-        let in_layer = layer * layout.words()..(layer + 1) * layout.words();
-        let heads_per_task = if step.len() < PARALLEL_ROWS { key_heads } else { 1 };
-        self.heads.par_iter_mut().enumerate().with_min_len(heads_per_task).for_each(|(head, pages)| {
-            while pages.len() < step.page_count {
-                pages.push(Aligned::zeroed(layers * layout.words()));
+    pub fn store<S: Simd>(&mut self, simd: S, layer: usize, keys_values: &[Rows], step: &Step) {
+        let (layout, layer_words) = (self.layout, self.key_heads * self.layout.words());
+        let (in_layer, page_words) = (layer * layer_words..(layer + 1) * layer_words, self.layers * layer_words);
+        let fresh = (self.pages.len()..step.page_count).into_par_iter();
+        self.pages.par_extend(fresh.map(|_| Aligned::zeroed(page_words)));
+
+        let rows = keys_values.iter().flat_map(|band| (0..band.count).map(|row| band.row(row)));
+        let mut untaken: Vec<Option<&mut Aligned>> = self.pages.iter_mut().map(Some).collect();
+        // A task for each page, in the order of the rows, so that a thread mostly meets its own band.
+        let (mut tasks, mut task_of) = (Vec::new(), vec![0; untaken.len()]);
+        for (&place, row) in step.places.iter().zip(rows) {
+            let (page, slot) = step.slot(place);
+            if let Some(words) = untaken[page].take() {
+                task_of[page] = tasks.len();
+                tasks.push((words, Vec::new()));
             }
-            for (row, &place) in step.places.iter().enumerate() {
-                let (page, slot) = step.slot(place);
-                let vector = |head: usize| &keys_values.row(row)[head * layout.head_size..][..layout.head_size];
-                layout.write(&mut pages[page][in_layer.clone()], slot, vector(head), vector(key_heads + head));
-            }
-            for &PageCopy { from, to, slots } in &step.copies {
-                let [from, to] = pages.get_disjoint_mut([from, to]).expect("a copy joins two live pages");
-                layout.copy(&from[in_layer.clone()], &mut to[in_layer.clone()], slots);
-            }
+            tasks[task_of[page]].1.push((slot, row));
+        }
+        let together = if step.len() < PARALLEL_ROWS { PARALLEL_ROWS } else { 1 };
+        tasks.into_par_iter().with_min_len(together).for_each(|(page, writes)| {
+            simd.enable(
+                #[inline(always)]
+                || {
+                    for (head, words) in page[in_layer.clone()].chunks_exact_mut(layout.words()).enumerate() {
+                        for &(slot, row) in &writes {
+                            let vector = |start: usize| &row[start + head * layout.head_size..][..layout.head_size];
+                            layout.write(words, slot, vector(0), vector(row.len() / 2));
+                        }
+                    }
+                },
+            );
         });
+
+        for &PageCopy { from, to, slots } in &step.copies {
+            let [from, to] = self.pages.get_disjoint_mut([from, to]).expect("a copy joins two live pages");
+            let heads = to[in_layer.clone()].chunks_exact_mut(layout.words());
+            from[in_layer.clone()]
+                .chunks_exact(layout.words())
+                .zip(heads)
+                .for_each(|(from, to)| layout.copy(from, to, slots));
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 
+use super::buffer::LINE_WORDS;
 use super::simd::Simd;
 use super::{WithSimd, dispatch, supported};
 use crate::{Dtype, Kernel};
@@ -11,9 +12,8 @@ const CHAINS: usize = 12;
 /// Four pipes need more, where there are registers for them.
 const WIDE_CHAINS: usize = 24;
 const ROUNDS: usize = 1 << 15;
-const LINE_WORDS: usize = 16;
-/// Places that are read from at once, since one stream leaves a core's prefetchers idle.
-const STREAMS: usize = 4;
+/// Places that are read from at once, which keeps a core's prefetchers busy.
+const STREAMS: usize = 2;
 
 /// The loops of one instruction set.
 #[derive(Clone, Copy, Debug)]

@@ -127,8 +127,8 @@ impl WithSimd for Attention {
             });
             tuned.rotate(&mut stored.0, key_heads, rotation.as_ref().unwrap()).unwrap();
             plain.rotate(&mut stored.1, key_heads, rotation.as_ref().unwrap()).unwrap();
-            tuned.store(1, &stored.0, &step).unwrap();
-            plain.store(1, &stored.1, &step).unwrap();
+            tuned.store(1, &[stored.0], &step).unwrap();
+            plain.store(1, &[stored.1], &step).unwrap();
             let want = plain.attend(1, &queries.1, &step.places, &step).unwrap();
             assert_close(&tuned.attend(1, &queries.0, &step.places, &step).unwrap(), &want, tolerance);
         }
@@ -221,7 +221,7 @@ fn a_value_that_is_not_finite_reaches_only_the_rows_that_see_it() {
             let config = Config { key_heads: 1, heads: 1, head_size: 2, ..config() };
             let (mut tuned, step) = (CpuBackend::new(simd, &config, self.0), Step::stand_in(0, 3, 1));
             let keys_values = [[0.0, 0.0, 2.0, 3.0], [0.0, 0.0, 1.0, f32::INFINITY], [0.0; 4]];
-            tuned.store(0, &both(&tuned, keys_values.as_flattened(), 4).0, &step).unwrap();
+            tuned.store(0, &[both(&tuned, keys_values.as_flattened(), 4).0], &step).unwrap();
             let mixed = tuned.attend(0, &both(&tuned, &[0.0; 6], 2).0, &step.places, &step).unwrap();
             assert_eq!(mixed.row(0), [2.0, 3.0]);
             assert!(mixed.row(1)[1].is_nan() && mixed.row(2)[1].is_nan());

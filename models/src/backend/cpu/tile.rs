@@ -7,6 +7,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::buffer::LINE_WORDS;
 use super::simd::Simd;
 
 /// Rows in a full tile.
@@ -234,6 +235,14 @@ fn tile<S: Simd, F: Format, const ROWS: usize, const VECTORS: usize, const PREFE
 ) {
     assert!(out.rows == ROWS && out.columns == VECTORS * S::LANES);
     assert!(left.holds(ROWS, lines * F::PARTS) && right.holds(lines, VECTORS * S::LANES));
+    if PREFETCH && ROWS == TILE_ROWS {
+        // The next tile's output, whose stores would otherwise wait for their cache lines.
+        for row in ROWS..2 * ROWS {
+            for word in (0..VECTORS * S::LANES).step_by(LINE_WORDS) {
+                simd.prefetch(out.start.wrapping_add(row * out.stride + word));
+            }
+        }
+    }
     let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
     // SAFETY: the assertions above cover every row, line and column that these loops touch.
     unsafe {
