@@ -50,7 +50,7 @@ fn calibration_is_helms() {
             ("ece_10_bin", true),
             ("ece_1_bin", true),
             ("selective_cov_acc_area", untied),
-            ("selective_acc@10", untied && points.len() % 10 != 0),
+            ("selective_acc@10", untied && !points.len().is_multiple_of(10)),
         ];
         for (name, _) in names.iter().filter(|(_, comparable)| *comparable) {
             assert_near(
