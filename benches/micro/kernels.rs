@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput};
-use hepta_models::instruments::{Instruments, Operation, StepShape};
+use hepta_models::instruments::{Instruments, Operation};
 use hepta_models::{Dtype, Settings};
 
 pub fn bench(criterion: &mut Criterion) {
@@ -17,7 +17,8 @@ pub fn bench(criterion: &mut Criterion) {
             group.sampling_mode(SamplingMode::Flat).sample_size(10);
             group.warm_up_time(Duration::from_millis(20)).measurement_time(Duration::from_millis(300));
             for operation in Operation::ALL {
-                let flops = model.footprint().operation(operation, &StepShape::sequence(context, rows, rows)).flops;
+                let flops =
+                    model.footprint().operation(operation, &model.footprint().sequence(context, rows, rows)).flops;
                 group.throughput(Throughput::Elements(if flops > 0.0 { flops as u64 } else { rows as u64 }));
                 group.bench_function(operation.to_string(), |bencher| {
                     bencher.iter_custom(|passes| {

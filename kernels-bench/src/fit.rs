@@ -63,18 +63,18 @@ impl Fit {
         let seconds = |index: usize, operation: Operation| {
             median(samples[index].iter().map(|profile| profile[operation].as_secs_f64()))
         };
-        let shape = |index: usize| StepShape::sequence(shapes[index].0, shapes[index].1, shapes[index].1);
-        let (knots, context) = (shapes.len() - 2, shapes[shapes.len() - 1].0);
-        let per_context = |index: usize| {
+        let shape = |index: usize| footprint.sequence(shapes[index].0, shapes[index].1, shapes[index].1);
+        let knots = shapes.len() - 2;
+        // The time that a long context adds, for each unit of work that it adds.
+        let rate = |index: usize, work: &dyn Fn(&StepShape) -> f64| {
             let bare = shapes.iter().position(|&bare| bare == (0, shapes[index].1)).unwrap_or(0);
             (seconds(index, Operation::Attention) - seconds(bare, Operation::Attention)).max(0.0)
-                / context.max(1) as f64
+                / (work(&shape(index)) - work(&shape(bare))).max(1.0)
         };
-        let pair_flops = footprint.operation(Operation::Attention, &StepShape::sequence(0, 1, 1)).flops;
         let mut fit = Self {
             knots: Vec::new(),
-            attention_seconds_per_flop: per_context(knots) / shapes[knots].1 as f64 / pair_flops,
-            attention_seconds_per_key: per_context(knots + 1),
+            attention_seconds_per_flop: rate(knots, &|shape| footprint.operation(Operation::Attention, shape).flops),
+            attention_seconds_per_key: rate(knots + 1, &|shape| footprint.keys(shape)),
         };
         for (index, &(_, rows)) in shapes[..knots].iter().enumerate() {
             // The single row after a long context does the same projections, and was timed more often.
@@ -93,7 +93,7 @@ impl Fit {
 
     fn attention(&self, footprint: &Footprint, shape: &StepShape) -> f64 {
         let arithmetic = footprint.operation(Operation::Attention, shape).flops * self.attention_seconds_per_flop;
-        arithmetic.max(shape.keys as f64 * self.attention_seconds_per_key)
+        arithmetic.max(footprint.keys(shape) * self.attention_seconds_per_key)
     }
 
     /// Past the last knot, time is in proportion to rows.
@@ -114,7 +114,7 @@ impl Fit {
             footprint.step(shape).flops - apart[0] - apart[1]
         };
         // An unread row skips most of the last layer, and so counts as less than one.
-        let rows = layers(shape) / layers(&StepShape::sequence(0, 1, 1));
+        let rows = layers(shape) / layers(&footprint.sequence(0, 1, 1));
         let head = if shape.read == 0 { 0.0 } else { self.interpolate(shape.read as f64, |knot| knot.head_seconds) };
         self.interpolate(rows, |knot| knot.layers_seconds) + head + self.attention(footprint, shape)
     }
@@ -144,10 +144,10 @@ mod tests {
         }
 
         fn time_step(&mut self, context: usize, rows: usize) -> Result<Profile> {
-            let (shape, mut profile) = (StepShape::sequence(context, rows, rows), Profile::default());
+            let (shape, mut profile) = (self.footprint.sequence(context, rows, rows), Profile::default());
             self.steps += 1;
             let disturbance = if self.steps.is_multiple_of(7) { 5 } else { 1 };
-            let parts = [100 + 10 * rows, 20 + 2 * rows, shape.pairs.max(3 * shape.keys)];
+            let parts = [100 + 10 * rows, 20 + 2 * rows, shape.full.pairs.max(3 * shape.full.keys)];
             for (operation, micros) in [Operation::Expand, Operation::Head, Operation::Attention].into_iter().zip(parts)
             {
                 profile.add(operation, Duration::from_micros((micros * disturbance) as u64));

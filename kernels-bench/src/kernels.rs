@@ -1,7 +1,7 @@
 //! Each kernel against the roofline, timed inside whole forward passes so that it meets the caches as it really does.
 
 use hepta_models::Result;
-use hepta_models::instruments::{Demand, Instruments, Operation, StepShape};
+use hepta_models::instruments::{Demand, Instruments, Operation};
 use serde::{Deserialize, Serialize};
 
 use crate::machine::Machine;
@@ -32,7 +32,7 @@ impl KernelTiming {
             model.time_step(context, rows)?;
             let profiles = (0..repeats).map(|_| model.time_step(context, rows)).collect::<Result<Vec<_>>>()?;
             timings.extend(Operation::ALL.map(|operation| {
-                let Demand { flops, bytes } = footprint.operation(operation, &StepShape::sequence(context, rows, rows));
+                let Demand { flops, bytes } = footprint.operation(operation, &footprint.sequence(context, rows, rows));
                 let seconds = median(profiles.iter().map(|profile| profile[operation].as_secs_f64()));
                 Self { operation, rows, context, seconds, flops, bytes, roofline_share: None }
             }));

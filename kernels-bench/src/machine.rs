@@ -31,9 +31,9 @@ impl Roofline {
         let Lengths { prompt, read, decoded } = lengths;
         let prompts = Demand {
             flops: footprint.prompt_flops(lengths) * batch as f64,
-            ..footprint.step(&StepShape::sequence(0, prompt, read).times(batch))
+            ..footprint.step(&footprint.sequence(0, prompt, read).times(batch))
         };
-        let decoding = |context: usize| footprint.step(&StepShape::sequence(context, 1, 1).times(batch));
+        let decoding = |context: usize| footprint.step(&footprint.sequence(context, 1, 1).times(batch));
         std::iter::once(prompts).chain((prompt..prompt + decoded).map(decoding)).map(|step| self.seconds(step)).sum()
     }
 }

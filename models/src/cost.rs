@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::arch::Config;
+use crate::arch::{Config, LayerKind};
 use crate::instruments::{Operation, Profile, StepShape};
 
 /// Tokens fed to the model, and the arithmetic that they took.
@@ -47,57 +47,84 @@ pub struct Work {
     pub profile: Profile,
 }
 
+/// FLOPs for each unit of work in some layers together.
+#[derive(Clone, Copy, Debug)]
+struct LayerPrices {
+    /// One row's projections. The output projection is as large as the query's.
+    key_value: u128,
+    query: u128,
+    /// Of the active experts only; their router counts as expanding.
+    expand: u128,
+    contract: u128,
+    /// One query against one key, and that key's value, over all heads of the full layers, and of the sliding ones.
+    full_key: u128,
+    sliding_key: u128,
+}
+
+impl LayerPrices {
+    fn new(config: &Config, layers: &[LayerKind]) -> Self {
+        let projection = |width: usize| 2 * config.hidden as u128 * width as u128;
+        let sum = |price: &dyn Fn(&LayerKind) -> u128| layers.iter().map(price).sum();
+        let experts = |layer: &LayerKind| config.experts.filter(|_| layer.routed);
+        let inner = |layer: &LayerKind| experts(layer).map_or(config.intermediate, |own| own.active * own.intermediate);
+        let router = |layer: &LayerKind| experts(layer).map_or(0, |own| own.count);
+        let key = 4 * config.query_width() as u128;
+        Self {
+            key_value: sum(&|_| projection(2 * config.key_width())),
+            query: sum(&|_| projection(config.query_width())),
+            expand: sum(&|layer| projection(inner(layer) * if config.gated { 2 } else { 1 } + router(layer))),
+            contract: sum(&|layer| projection(inner(layer))),
+            full_key: sum(&|layer| if layer.sliding { 0 } else { key }),
+            sliding_key: sum(&|layer| if layer.sliding { key } else { 0 }),
+        }
+    }
+}
+
 /// FLOPs for each unit of a decoder's work.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Prices {
-    layers: u128,
-    /// One row's projections in one layer. The output projection is as large as the query's.
-    key_value: u128,
-    query: u128,
-    expand: u128,
-    contract: u128,
-    /// One query against one key, and that key's value, over all heads of one layer.
-    key: u128,
+    /// The layers but the last, and the last.
+    early: LayerPrices,
+    last: LayerPrices,
     /// One row's vocabulary projection.
     head: u128,
+    /// The keys that a query of a sliding layer sees at most.
+    pub span: usize,
 }
 
 impl Prices {
     pub fn new(config: &Config) -> Self {
-        let projection = |width: usize| 2 * config.hidden as u128 * width as u128;
+        let (early, last) = config.layers.split_at(config.layers.len() - 1);
         Self {
-            layers: config.layers as u128,
-            key_value: projection(2 * config.key_width()),
-            query: projection(config.query_width()),
-            expand: projection(config.expanded_width()),
-            contract: projection(config.intermediate),
-            key: 4 * config.query_width() as u128,
-            head: projection(config.vocabulary),
+            early: LayerPrices::new(config, early),
+            last: LayerPrices::new(config, last),
+            head: 2 * config.hidden as u128 * config.vocabulary as u128,
+            span: config.span.unwrap_or(usize::MAX),
         }
-    }
-
-    /// One row's projections in all layers.
-    fn row(&self) -> u128 {
-        self.layers * (self.key_value + 2 * self.query + self.expand + self.contract)
     }
 
     /// One sequence alone, through all of every layer, with `read` of its `fed` rows reaching the head.
     pub fn alone(&self, fed: usize, read: usize) -> Cost {
-        let rows = fed as u128;
-        let attention = self.layers * self.key * rows * (rows + 1) / 2;
-        Cost { tokens: fed as u64, flops: rows * self.row() + attention + read as u128 * self.head }
+        let all_read = self.step(&StepShape::sequence(0, fed, fed, self.span));
+        Cost { flops: all_read.flops - (fed - read) as u128 * self.head, ..all_read }
     }
 
     /// Rows that are not read stop after the last layer's keys and values.
     pub fn operation(&self, operation: Operation, shape: &StepShape) -> u128 {
-        let past_keys = |all: usize, read: usize| (self.layers - 1) * all as u128 + read as u128;
+        let total = |price: fn(&LayerPrices) -> u128, early: usize, last: usize| {
+            price(&self.early) * early as u128 + price(&self.last) * last as u128
+        };
+        let StepShape { rows, read, full, sliding } = *shape;
         match operation {
-            Operation::KeyValue => self.key_value * self.layers * shape.rows as u128,
-            Operation::Query | Operation::Output => self.query * past_keys(shape.rows, shape.read),
-            Operation::Expand => self.expand * past_keys(shape.rows, shape.read),
-            Operation::Contract => self.contract * past_keys(shape.rows, shape.read),
-            Operation::Attention => self.key * past_keys(shape.pairs, shape.read_pairs),
-            Operation::Head => self.head * shape.read as u128,
+            Operation::KeyValue => total(|layers| layers.key_value, rows, rows),
+            Operation::Query | Operation::Output => total(|layers| layers.query, rows, read),
+            Operation::Expand => total(|layers| layers.expand, rows, read),
+            Operation::Contract => total(|layers| layers.contract, rows, read),
+            Operation::Attention => {
+                total(|layers| layers.full_key, full.pairs, full.read_pairs)
+                    + total(|layers| layers.sliding_key, sliding.pairs, sliding.read_pairs)
+            }
+            Operation::Head => self.head * read as u128,
             Operation::Norm | Operation::Store | Operation::Activation => 0,
         }
     }
@@ -107,8 +134,15 @@ impl Prices {
         Cost { tokens: shape.rows as u64, flops }
     }
 
+    /// The distinct keys that a step reads in a layer, on average.
+    pub fn keys(&self, shape: &StepShape) -> f64 {
+        let full = (self.early.full_key + self.last.full_key) as f64;
+        let sliding = (self.early.sliding_key + self.last.sliding_key) as f64;
+        (full * shape.full.keys as f64 + sliding * shape.sliding.keys as f64) / (full + sliding)
+    }
+
     /// The fraction of a plain row's work that reading it adds, for progress estimates.
     pub fn read_share(&self) -> f64 {
-        self.head as f64 / self.row() as f64
+        self.head as f64 / self.alone(1, 0).flops as f64
     }
 }

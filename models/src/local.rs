@@ -62,7 +62,7 @@ impl LocalModel {
         let checkpoint = Checkpoint::open(&weights)?;
         let parameters = Parameters::find(config, &checkpoint)?;
 
-        let stored = parameters.layers[0].expand.element();
+        let stored = parameters.layers[0].experts[0].expand.element();
         let natively_bf16 = kernel == Kernel::Avx512Bf16 && stored == Element::Bf16;
         let (dtype, operand) = match settings.dtype {
             Dtype::Bf16 => (Dtype::Bf16, Element::Bf16),

@@ -8,7 +8,23 @@ use tempfile::TempDir;
 
 use crate::{Hub, LocalModel, Model, ModelFiles, Request, Response, Result, Settings, Work};
 
-pub const FAMILIES: [&str; 3] = ["llama", "gpt2", "gpt_neox"];
+pub const FAMILIES: [&str; 15] = [
+    "llama",
+    "gpt2",
+    "gpt_neox",
+    "llama3",
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "gemma2",
+    "gemma3_text",
+    "gemma3",
+    "phi3",
+    "olmo2",
+    "smollm3",
+    "mixtral",
+    "qwen3_moe",
+];
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }

@@ -8,8 +8,9 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use super::layout::{Layer, Norm, Parameters};
-use super::{Config, Rotation};
+use super::layer::{FeedForward, Layer};
+use super::routing::route;
+use super::{Config, Norm, Parameters, Rotation};
 use crate::Result;
 use crate::backend::{Backend, Query, Readout};
 use crate::instruments::{Operation, Profile, Stopwatch};
@@ -57,10 +58,16 @@ struct Band<R> {
     /// Their indices in the step.
     rows: Range<usize>,
     places: Vec<Place>,
-    rotation: Option<Rotation>,
+    rotations: Vec<Rotation>,
     stream: R,
-    /// The stream under the next layer's first norm.
-    normed: R,
+    /// The stream under the next layer's first norm, if it has one.
+    normed: Option<R>,
+}
+
+impl<R> Band<R> {
+    fn input(&self) -> &R {
+        self.normed.as_ref().unwrap_or(&self.stream)
+    }
 }
 
 impl<B: Backend> Forward for Decoder<B> {
@@ -71,10 +78,8 @@ impl<B: Backend> Forward for Decoder<B> {
         let mut begun = each(ranges.collect(), &mut profile, |rows, watch| {
             let stream = self.embed(step, rows.clone())?;
             let places = step.places[rows.clone()].to_vec();
-            let rotation = self.config.rotary.map(|rotary| rotary.at(&places));
-            let normed = self.backend.norm(&stream, &self.layers[0].attention_norm)?;
-            let band = Band { rows, places, rotation, stream, normed };
-            let keys_values = self.keys_values(0, &band, watch)?;
+            let mut band = Band { rows, rotations: self.rotations(&places, step), places, stream, normed: None };
+            let keys_values = self.begin_layer(0, &mut band, watch)?;
             Ok((band, keys_values))
         })?;
         let mut index = 0;
@@ -88,8 +93,7 @@ impl<B: Backend> Forward for Decoder<B> {
             }
             begun = each(bands, &mut profile, |mut band, watch| {
                 self.finish_layer(index, &mut band, step, watch)?;
-                band.normed = self.backend.norm(&band.stream, &self.layers[index + 1].attention_norm)?;
-                let keys_values = self.keys_values(index + 1, &band, watch)?;
+                let keys_values = self.begin_layer(index + 1, &mut band, watch)?;
                 Ok((band, keys_values))
             })?;
             index += 1;
@@ -107,6 +111,9 @@ impl<B: Backend> Forward for Decoder<B> {
 impl<B: Backend> Decoder<B> {
     fn embed(&self, step: &Step, rows: Range<usize>) -> Result<B::Rows> {
         let mut stream = self.backend.embed(&self.tokens, &step.tokens[rows.clone()])?;
+        if let Some(factor) = self.config.embedding_scale {
+            self.backend.scale(&mut stream, factor)?;
+        }
         if let Some(table) = &self.positions {
             let positions: Vec<u32> = step.places[rows].iter().map(|place| place.position as u32).collect();
             self.backend.add(&mut stream, &self.backend.embed(table, &positions)?)?;
@@ -114,40 +121,86 @@ impl<B: Backend> Decoder<B> {
         Ok(stream)
     }
 
-    fn keys_values(&self, index: usize, band: &Band<B::Rows>, watch: &mut Stopwatch) -> Result<B::Rows> {
-        watch.lap(Operation::Norm, ());
-        let mut rows =
-            watch.lap(Operation::KeyValue, self.backend.linear(&band.normed, &self.layers[index].key_value))?;
-        if let Some(rotation) = &band.rotation {
-            watch.lap(Operation::Store, self.backend.rotate(&mut rows, self.config.key_heads, rotation))?;
+    fn rotations(&self, places: &[Place], step: &Step) -> Vec<Rotation> {
+        self.config.rotaries.iter().map(|rotary| rotary.at(places, step.long)).collect()
+    }
+
+    fn norm(&self, rows: &B::Rows, norm: &Option<Norm>) -> Result<Option<B::Rows>> {
+        norm.as_ref().map(|norm| self.backend.norm(rows, norm)).transpose()
+    }
+
+    /// Norms and turns the first `heads` heads of each row, as the layer asks.
+    fn place(
+        &self,
+        index: usize,
+        band: &Band<B::Rows>,
+        rows: &mut B::Rows,
+        heads: usize,
+        norm: &Option<Norm>,
+    ) -> Result<()> {
+        if let Some(norm) = norm {
+            self.backend.norm_groups(rows, heads * self.config.head_size / norm.gain.len(), norm)?;
         }
+        match self.config.layers[index].rotary {
+            Some(rotary) => self.backend.rotate(rows, heads, &band.rotations[rotary]),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the band's keys and values.
+    fn begin_layer(&self, index: usize, band: &mut Band<B::Rows>, watch: &mut Stopwatch) -> Result<B::Rows> {
+        let layer = &self.layers[index];
+        band.normed = watch.lap(Operation::Norm, self.norm(&band.stream, &layer.attention_norms.before))?;
+        let mut rows = watch.lap(Operation::KeyValue, self.backend.linear(band.input(), &layer.key_value))?;
+        watch.lap(Operation::Store, self.place(index, band, &mut rows, self.config.key_heads, &layer.key_norm))?;
         Ok(rows)
     }
 
     /// All of a layer that follows the storing of its keys and values.
     fn finish_layer(&self, index: usize, band: &mut Band<B::Rows>, step: &Step, watch: &mut Stopwatch) -> Result<()> {
         let (Self { backend, config, .. }, layer) = (self, &self.layers[index]);
-        let mut queries = watch.lap(Operation::Query, backend.linear(&band.normed, &layer.query))?;
-        if let Some(rotation) = &band.rotation {
-            watch.lap(Operation::Store, backend.rotate(&mut queries, config.heads, rotation))?;
-        }
+        let mut queries = watch.lap(Operation::Query, backend.linear(band.input(), &layer.query))?;
+        watch.lap(Operation::Store, self.place(index, band, &mut queries, config.heads, &layer.query_norm))?;
         let mixed = watch.lap(Operation::Attention, backend.attend(index, &queries, &band.places, step))?;
         drop(queries);
         let attended = watch.lap(Operation::Output, backend.linear(&mixed, &layer.output))?;
         drop(mixed);
+        let attended = self.norm(&attended, &layer.attention_norms.after)?.unwrap_or(attended);
         if !config.parallel_residual {
             backend.add(&mut band.stream, &attended)?;
         }
-        let normed = watch.lap(Operation::Norm, backend.norm(&band.stream, &layer.feed_forward_norm))?;
-        let expanded = watch.lap(Operation::Expand, backend.linear(&normed, &layer.expand))?;
-        drop(normed);
-        let activated =
-            watch.lap(Operation::Activation, backend.activate(&expanded, config.activation, config.gated))?;
-        let mut update = watch.lap(Operation::Contract, backend.linear(&activated, &layer.contract))?;
+        band.normed = watch.lap(Operation::Norm, self.norm(&band.stream, &layer.feed_forward_norms.before))?;
+        let update = self.feed_forward(layer, band.input(), watch)?;
+        band.normed = None;
+        let mut update = self.norm(&update, &layer.feed_forward_norms.after)?.unwrap_or(update);
         if config.parallel_residual {
             backend.add(&mut update, &attended)?;
         }
         backend.add(&mut band.stream, &update)
+    }
+
+    /// Experts add their answers in order, so a row's sum does not depend on its neighbours.
+    fn feed_forward(&self, layer: &Layer<B::Linear>, input: &B::Rows, watch: &mut Stopwatch) -> Result<B::Rows> {
+        let Some((router, experts)) = layer.router.as_ref().zip(self.config.experts) else {
+            return self.expert(&layer.experts[0], input, watch);
+        };
+        let logits = self.backend.values(&self.backend.linear(input, router)?)?;
+        let mut sum = self.backend.zeros(logits.len(), self.config.hidden)?;
+        for (expert, share) in layer.experts.iter().zip(route(&logits, experts)) {
+            if !share.rows.is_empty() {
+                let answer = self.expert(expert, &self.backend.select(input, &share.rows)?, watch)?;
+                watch.lap(Operation::Norm, self.backend.add_share(&mut sum, &answer, &share))?;
+            }
+        }
+        Ok(sum)
+    }
+
+    fn expert(&self, expert: &FeedForward<B::Linear>, input: &B::Rows, watch: &mut Stopwatch) -> Result<B::Rows> {
+        let Self { backend, config, .. } = self;
+        let expanded = watch.lap(Operation::Expand, backend.linear(input, &expert.expand))?;
+        let activated =
+            watch.lap(Operation::Activation, backend.activate(&expanded, config.activation, config.gated))?;
+        watch.lap(Operation::Contract, backend.linear(&activated, &expert.contract))
     }
 
     /// The last layer and the head. Past the last keys and values, only the rows that are read can matter to anyone.
@@ -166,9 +219,9 @@ impl<B: Backend> Decoder<B> {
         if reads.len() < band.rows.len() {
             let kept: Vec<usize> = step.read_rows[reads.clone()].iter().map(|row| row - band.rows.start).collect();
             band.stream = self.backend.select(&band.stream, &kept)?;
-            band.normed = self.backend.select(&band.normed, &kept)?;
+            band.normed = band.normed.map(|normed| self.backend.select(&normed, &kept)).transpose()?;
             band.places = kept.iter().map(|&row| band.places[row]).collect();
-            band.rotation = self.config.rotary.map(|rotary| rotary.at(&band.places));
+            band.rotations = self.rotations(&band.places, step);
         }
         self.finish_layer(self.layers.len() - 1, &mut band, step, watch)?;
         let normed = watch.lap(Operation::Norm, self.backend.norm(&band.stream, &self.final_norm))?;

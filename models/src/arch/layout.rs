@@ -1,44 +1,11 @@
 //! Finds the decoder's parameters in a checkpoint, under each family's names and arrangement.
 
-use super::config::{Config, Family};
+use super::config::{Config, HeadNorm, LayerKind, Naming};
+use super::layer::{BlockNorms, FeedForward, Layer, Norm};
 use crate::Result;
 use crate::load::{Checkpoint, Matrix};
 
-#[derive(Clone)]
-pub struct Norm {
-    pub gain: Vec<f32>,
-    /// Zeros for an RMS norm.
-    pub shift: Vec<f32>,
-    pub centred: bool,
-    pub epsilon: f32,
-}
-
-/// One layer, with its projections as checkpoint matrices or in a back end's form.
-pub struct Layer<L> {
-    pub attention_norm: Norm,
-    pub query: L,
-    /// All heads' keys, then all heads' values.
-    pub key_value: L,
-    pub output: L,
-    pub feed_forward_norm: Norm,
-    /// The gate, if any, then the projection that it gates.
-    pub expand: L,
-    pub contract: L,
-}
-
-impl<L> Layer<L> {
-    pub fn convert<M>(&self, convert: impl Fn(&L) -> Result<M>) -> Result<Layer<M>> {
-        Ok(Layer {
-            attention_norm: self.attention_norm.clone(),
-            query: convert(&self.query)?,
-            key_value: convert(&self.key_value)?,
-            output: convert(&self.output)?,
-            feed_forward_norm: self.feed_forward_norm.clone(),
-            expand: convert(&self.expand)?,
-            contract: convert(&self.contract)?,
-        })
-    }
-}
+const GATED: [&str; 3] = ["gate_proj", "up_proj", "down_proj"];
 
 /// Every parameter, checked against the configuration's shapes but not yet read.
 pub struct Parameters<'a> {
@@ -52,16 +19,18 @@ pub struct Parameters<'a> {
 
 impl<'a> Parameters<'a> {
     pub fn find(config: &Config, checkpoint: &'a Checkpoint) -> Result<Self> {
-        let (prefix, tokens, layers, final_norm, head) = match config.family {
-            Family::Llama => ("model.", "embed_tokens", "layers", "norm", "lm_head"),
-            Family::Gpt2 => ("transformer.", "wte", "h", "ln_f", "lm_head"),
-            Family::GptNeoX => ("gpt_neox.", "embed_in", "layers", "final_layer_norm", "embed_out"),
+        let (usual, tokens, layers, final_norm, head) = match config.naming {
+            Naming::Llama | Naming::Phi3 | Naming::Mixtral => ("model.", "embed_tokens", "layers", "norm", "lm_head"),
+            Naming::Gpt2 => ("transformer.", "wte", "h", "ln_f", "lm_head"),
+            Naming::GptNeoX => ("gpt_neox.", "embed_in", "layers", "final_layer_norm", "embed_out"),
         };
-        // A checkpoint saved without its head drops the prefix too.
-        let prefix = if checkpoint.has(&format!("{final_norm}.weight")) { "" } else { prefix };
+        // A checkpoint saved without its head drops the prefix, and one that also reads images has a longer one.
+        let mut prefixes = [usual, "", "language_model.model.", "model.language_model."].into_iter();
+        let prefix = prefixes.find(|prefix| checkpoint.has(&format!("{prefix}{final_norm}.weight"))).unwrap_or(usual);
+        let mut heads = ["lm_head", "language_model.lm_head"].into_iter();
+        let head = heads.find(|head| checkpoint.has(&format!("{head}.weight"))).unwrap_or(head);
         let scope = |path: String| Scope { config, checkpoint, path };
         let (top, body) = (scope(String::new()), scope(prefix.to_owned()));
-        let head = if checkpoint.has("lm_head.weight") { "lm_head" } else { head };
         let head = || top.linear(head, config.vocabulary, config.hidden, false);
         // Of two tied tensors a file keeps one, and it may be either.
         let tokens = match body.linear(tokens, config.vocabulary, config.hidden, false) {
@@ -71,25 +40,24 @@ impl<'a> Parameters<'a> {
             found => found?,
         };
         let learned_positions = || body.linear("wpe", config.window, config.hidden, false);
-        let layer = |index: usize| scope(format!("{prefix}{layers}.{index}.")).layer();
+        let layer = |(index, &kind): (usize, &LayerKind)| scope(format!("{prefix}{layers}.{index}.")).layer(kind);
         Ok(Self {
             tokens,
-            positions: config.rotary.is_none().then(learned_positions).transpose()?,
-            layers: (0..config.layers).map(layer).collect::<Result<_>>()?,
-            final_norm: body.norm(final_norm)?,
+            positions: config.rotaries.is_empty().then(learned_positions).transpose()?,
+            layers: config.layers.iter().enumerate().map(layer).collect::<Result<_>>()?,
+            final_norm: body.norm(final_norm, config.hidden)?,
             head: (!config.tied_head).then(head).transpose()?,
         })
     }
 
+    pub fn matrices(&self) -> impl Iterator<Item = &Matrix<'a>> {
+        let tables = [&self.tokens].into_iter().chain(&self.positions).chain(&self.head);
+        tables.chain(self.layers.iter().flat_map(Layer::projections))
+    }
+
     pub fn count(&self) -> u64 {
-        let norm = |norm: &Norm| norm.gain.len() * if norm.centred { 2 } else { 1 };
-        let layer = |layer: &Layer<Matrix>| {
-            let projections = [&layer.query, &layer.key_value, &layer.output, &layer.expand, &layer.contract];
-            projections.map(Matrix::count).iter().sum::<usize>() + 2 * norm(&layer.attention_norm)
-        };
-        let tables = [Some(&self.tokens), self.positions.as_ref(), self.head.as_ref()];
-        let tables: usize = tables.into_iter().flatten().map(Matrix::count).sum();
-        (tables + self.layers.iter().map(layer).sum::<usize>() + norm(&self.final_norm)) as u64
+        let norms = self.layers.iter().flat_map(Layer::norms).chain([&self.final_norm]);
+        self.matrices().map(Matrix::count).chain(norms.map(Norm::count)).sum::<usize>() as u64
     }
 }
 
@@ -101,56 +69,98 @@ struct Scope<'c, 'a> {
 }
 
 impl<'a> Scope<'_, 'a> {
-    fn layer(&self) -> Result<Layer<Matrix<'a>>> {
-        let Config { hidden, intermediate, head_size, attention_bias, feed_forward_bias, .. } = *self.config;
-        let (query_width, key_width) = (self.config.query_width(), self.config.key_width());
-        let attention = |name, width, depth| self.linear(name, width, depth, attention_bias);
-        let feed_forward = |name, width, depth| self.linear(name, width, depth, feed_forward_bias);
-        Ok(match self.config.family {
-            Family::Llama => Layer {
-                attention_norm: self.norm("input_layernorm")?,
-                query: attention("self_attn.q_proj", query_width, hidden)?,
-                key_value: attention("self_attn.k_proj", key_width, hidden)?.stack(attention(
-                    "self_attn.v_proj",
-                    key_width,
-                    hidden,
-                )?),
-                output: attention("self_attn.o_proj", hidden, query_width)?,
-                feed_forward_norm: self.norm("post_attention_layernorm")?,
-                expand: feed_forward("mlp.gate_proj", intermediate, hidden)?.stack(feed_forward(
-                    "mlp.up_proj",
-                    intermediate,
-                    hidden,
-                )?),
-                contract: feed_forward("mlp.down_proj", hidden, intermediate)?,
-            },
-            Family::Gpt2 => {
-                let fused = self.transposed("attn.c_attn", 3 * hidden, hidden)?;
-                Layer {
-                    attention_norm: self.norm("ln_1")?,
-                    query: fused.select(0..hidden),
-                    key_value: fused.select(hidden..3 * hidden),
-                    output: self.transposed("attn.c_proj", hidden, hidden)?,
-                    feed_forward_norm: self.norm("ln_2")?,
-                    expand: self.transposed("mlp.c_fc", intermediate, hidden)?,
-                    contract: self.transposed("mlp.c_proj", hidden, intermediate)?,
-                }
+    fn layer(&self, kind: LayerKind) -> Result<Layer<Matrix<'a>>> {
+        let config = self.config;
+        let [query, key_value, output] = self.attention()?;
+        let head_norm = |name: &str, width: usize| {
+            let width = |over| if over == HeadNorm::EachHead { config.head_size } else { width };
+            config.head_norm.map(|over| self.norm(name, width(over))).transpose()
+        };
+        let block = |before: &str, after: &str| -> Result<BlockNorms> {
+            let norm = |present: bool, name: &str| present.then(|| self.norm(name, config.hidden)).transpose();
+            Ok(BlockNorms { before: norm(config.norm_before, before)?, after: norm(config.norm_after, after)? })
+        };
+        // `post_attention_layernorm` follows the attention's output where outputs are normed, and else the residual sum.
+        let (first, second) = match config.naming {
+            Naming::Gpt2 => ("ln_1", "ln_2"),
+            _ if config.norm_after => ("input_layernorm", "pre_feedforward_layernorm"),
+            _ => ("input_layernorm", "post_attention_layernorm"),
+        };
+        let (router, experts) = match config.experts.filter(|_| kind.routed) {
+            None => (None, vec![self.feed_forward()?]),
+            Some(experts) => {
+                let (block, names) = match config.naming {
+                    Naming::Mixtral => ("block_sparse_moe", ["w1", "w3", "w2"]),
+                    _ => ("mlp", GATED),
+                };
+                let expert = |index| self.gated(&format!("{block}.experts.{index}"), names, experts.intermediate);
+                let router = self.linear(&format!("{block}.gate"), experts.count, config.hidden, false)?;
+                (Some(router), (0..experts.count).map(expert).collect::<Result<_>>()?)
             }
-            Family::GptNeoX => {
+        };
+        Ok(Layer {
+            attention_norms: block(first, "post_attention_layernorm")?,
+            query,
+            key_value,
+            query_norm: head_norm("self_attn.q_norm", config.query_width())?,
+            key_norm: head_norm("self_attn.k_norm", config.key_width())?,
+            output,
+            feed_forward_norms: block(second, "post_feedforward_layernorm")?,
+            router,
+            experts,
+        })
+    }
+
+    /// The projections to queries, to keys and values, and back.
+    fn attention(&self) -> Result<[Matrix<'a>; 3]> {
+        let Config { hidden, head_size, attention_bias, output_bias, .. } = *self.config;
+        let (queries, keys) = (self.config.query_width(), self.config.key_width());
+        let all = queries + 2 * keys;
+        let input = |name, width| self.linear(name, width, hidden, attention_bias);
+        let output = |name| self.linear(name, hidden, queries, output_bias);
+        let split = |fused: Matrix<'a>, output| [fused.select(0..queries), fused.select(queries..all), output];
+        Ok(match self.config.naming {
+            Naming::Llama | Naming::Mixtral => [
+                input("self_attn.q_proj", queries)?,
+                input("self_attn.k_proj", keys)?.stack(input("self_attn.v_proj", keys)?),
+                output("self_attn.o_proj")?,
+            ],
+            Naming::Phi3 => split(input("self_attn.qkv_proj", all)?, output("self_attn.o_proj")?),
+            Naming::Gpt2 => {
+                split(self.transposed("attn.c_attn", all, hidden)?, self.transposed("attn.c_proj", hidden, hidden)?)
+            }
+            Naming::GptNeoX => {
                 // Each head's query, key and value lie together.
-                let fused = attention("attention.query_key_value", 3 * hidden, hidden)?;
-                let part = |part: usize| (0..3 * hidden).filter(move |row| row / head_size % 3 == part);
-                Layer {
-                    attention_norm: self.norm("input_layernorm")?,
-                    query: fused.select(part(0)),
-                    key_value: fused.select(part(1).chain(part(2))),
-                    output: attention("attention.dense", hidden, hidden)?,
-                    feed_forward_norm: self.norm("post_attention_layernorm")?,
-                    expand: feed_forward("mlp.dense_h_to_4h", intermediate, hidden)?,
-                    contract: feed_forward("mlp.dense_4h_to_h", hidden, intermediate)?,
-                }
+                let fused = input("attention.query_key_value", all)?;
+                let part = |part: usize| (0..all).filter(move |row| row / head_size % 3 == part);
+                [fused.select(part(0)), fused.select(part(1).chain(part(2))), output("attention.dense")?]
             }
         })
+    }
+
+    fn feed_forward(&self) -> Result<FeedForward<Matrix<'a>>> {
+        let Config { hidden, intermediate, feed_forward_bias, .. } = *self.config;
+        let linear = |name, width, depth| self.linear(name, width, depth, feed_forward_bias);
+        let (expand, contract) = match self.config.naming {
+            Naming::Llama | Naming::Mixtral => return self.gated("mlp", GATED, intermediate),
+            Naming::Phi3 => {
+                (linear("mlp.gate_up_proj", 2 * intermediate, hidden), linear("mlp.down_proj", hidden, intermediate))
+            }
+            Naming::Gpt2 => {
+                (self.transposed("mlp.c_fc", intermediate, hidden), self.transposed("mlp.c_proj", hidden, intermediate))
+            }
+            Naming::GptNeoX => {
+                (linear("mlp.dense_h_to_4h", intermediate, hidden), linear("mlp.dense_4h_to_h", hidden, intermediate))
+            }
+        };
+        Ok(FeedForward { expand: expand?, contract: contract? })
+    }
+
+    fn gated(&self, block: &str, [gate, up, down]: [&str; 3], width: usize) -> Result<FeedForward<Matrix<'a>>> {
+        let Config { hidden, feed_forward_bias, .. } = *self.config;
+        let linear = |name, width, depth| self.linear(&format!("{block}.{name}"), width, depth, feed_forward_bias);
+        let expand = linear(gate, width, hidden)?.stack(linear(up, width, hidden)?);
+        Ok(FeedForward { expand, contract: linear(down, hidden, width)? })
     }
 
     fn vector(&self, name: &str, part: &str, width: usize) -> Result<Vec<f32>> {
@@ -170,10 +180,13 @@ impl<'a> Scope<'_, 'a> {
         Ok(matrix)
     }
 
-    fn norm(&self, name: &str) -> Result<Norm> {
-        let Config { hidden, centred_norm: centred, epsilon, .. } = *self.config;
-        let gain = self.vector(name, "weight", hidden)?;
-        let shift = if centred { self.vector(name, "bias", hidden)? } else { vec![0.0; hidden] };
+    fn norm(&self, name: &str, width: usize) -> Result<Norm> {
+        let Config { centred_norm: centred, epsilon, gain_from_one, .. } = *self.config;
+        let mut gain = self.vector(name, "weight", width)?;
+        if gain_from_one {
+            gain.iter_mut().for_each(|gain| *gain += 1.0);
+        }
+        let shift = if centred { self.vector(name, "bias", width)? } else { vec![0.0; width] };
         Ok(Norm { gain, shift, centred, epsilon })
     }
 }

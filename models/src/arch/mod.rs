@@ -3,11 +3,17 @@
 mod classifier;
 mod config;
 mod decoder;
+mod layer;
 mod layout;
 mod rotary;
+mod routing;
 
 pub use classifier::Classifier;
-pub use config::{Activation, Config};
+pub use config::{Activation, Config, LayerKind};
 pub use decoder::{Decoder, Forward};
-pub use layout::{Norm, Parameters};
+pub use layer::Norm;
+pub use layout::Parameters;
+#[cfg(test)]
+pub use rotary::Rotary;
 pub use rotary::Rotation;
+pub use routing::Share;

@@ -7,7 +7,7 @@ use candle_core::{D, DType, Device, Tensor};
 
 use super::{Backend, Query, Readout};
 use crate::Result;
-use crate::arch::{Activation, Config, Norm, Rotation};
+use crate::arch::{Activation, Config, Norm, Rotation, Share};
 use crate::load::{Element, Matrix};
 use crate::plan::{PAGE, Place, Step};
 
@@ -35,7 +35,7 @@ impl DeviceBackend {
             Element::F16 => DType::F16,
         };
         let empty = |_| Tensor::zeros((PAGE, 2 * config.key_width()), DType::F32, &device);
-        let slots = (0..config.layers).map(empty).collect::<Result<_, _>>()?;
+        let slots = config.layers.iter().map(empty).collect::<Result<_, _>>()?;
         Ok(Self { device, config: config.clone(), operand, slots, flops: Arc::default() })
     }
 
@@ -71,17 +71,24 @@ impl DeviceBackend {
             Ok(stored.index_select(&self.indices((0..heads).map(|head| first + head / (heads / key_heads)))?, 0)?)
         };
 
-        let hidden = |place: &Place, key: usize| if key > place.position { f32::NEG_INFINITY } else { 0.0 };
+        let sees = |position: usize, key: usize| (self.config.first_key(layer, position)..=position).contains(&key);
+        let hidden = |place: &Place, key: usize| if sees(place.position, key) { 0.0 } else { f32::NEG_INFINITY };
         let mask: Vec<f32> = places.iter().flat_map(|place| (0..keys).map(move |key| hidden(place, key))).collect();
         let used = (mask.iter().filter(|&&value| value == 0.0).count(), mask.len());
         let mask = Tensor::from_vec(mask, (places.len(), keys), &self.device)?;
 
         let queries = queries.reshape((places.len(), heads, head_size))?.transpose(0, 1)?.contiguous()?;
-        let scores = (self.multiply(&queries, &per_query_head(0)?.t()?, used)? / (head_size as f64).sqrt())?;
+        let scores = (self.multiply(&queries, &per_query_head(0)?.t()?, used)? * f64::from(self.config.score_scale))?;
+        let scores = soft_cap(scores, self.config.score_cap)?;
         let weights = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&mask)?)?;
         let mixed = self.multiply(&weights, &per_query_head(key_heads)?, used)?;
         Ok(mixed.transpose(0, 1)?.reshape((places.len(), heads * head_size))?)
     }
+}
+
+fn soft_cap(values: Tensor, cap: Option<f32>) -> Result<Tensor> {
+    let Some(cap) = cap.map(f64::from) else { return Ok(values) };
+    Ok(((values / cap)?.tanh()? * cap)?)
 }
 
 impl Backend for DeviceBackend {
@@ -113,6 +120,31 @@ impl Backend for DeviceBackend {
     fn add(&self, rows: &mut Tensor, other: &Tensor) -> Result<()> {
         *rows = (&*rows + other)?;
         Ok(())
+    }
+
+    fn zeros(&self, count: usize, width: usize) -> Result<Tensor> {
+        Ok(Tensor::zeros((count, width), DType::F32, &self.device)?)
+    }
+
+    fn add_share(&self, sum: &mut Tensor, part: &Tensor, share: &Share) -> Result<()> {
+        let weighted = part.broadcast_mul(&self.vector(&share.weights)?.unsqueeze(1)?)?;
+        *sum = sum.index_add(&self.indices(share.rows.iter().copied())?, &weighted, 0)?;
+        Ok(())
+    }
+
+    fn scale(&self, rows: &mut Tensor, factor: f32) -> Result<()> {
+        *rows = (&*rows * f64::from(factor))?;
+        Ok(())
+    }
+
+    fn values(&self, rows: &Tensor) -> Result<Vec<Vec<f32>>> {
+        Ok(rows.to_vec2()?)
+    }
+
+    fn norm_groups(&self, rows: &mut Tensor, groups: usize, norm: &Norm) -> Result<()> {
+        let (count, width) = (rows.dim(0)?, norm.gain.len());
+        let normed = self.norm(&rows.narrow(1, 0, groups * width)?.reshape((count * groups, width))?, norm)?;
+        Ok(rows.slice_set(&normed.reshape((count, groups * width))?, 1, 0)?)
     }
 
     fn norm(&self, rows: &Tensor, norm: &Norm) -> Result<Tensor> {
@@ -193,6 +225,11 @@ impl Backend for DeviceBackend {
                 logits: if query.whole { logits } else { Vec::new() },
             }
         };
-        Ok(self.linear(rows, head)?.to_vec2()?.into_iter().zip(queries).map(readout).collect())
+        Ok(soft_cap(self.linear(rows, head)?, self.config.logit_cap)?
+            .to_vec2()?
+            .into_iter()
+            .zip(queries)
+            .map(readout)
+            .collect())
     }
 }

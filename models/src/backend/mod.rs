@@ -4,7 +4,7 @@ pub mod cpu;
 pub mod device;
 
 use crate::Result;
-use crate::arch::{Activation, Norm, Rotation};
+use crate::arch::{Activation, Norm, Rotation, Share};
 use crate::load::Matrix;
 use crate::plan::{Place, Step};
 
@@ -58,7 +58,19 @@ pub trait Backend: Send + Sync {
 
     fn add(&self, rows: &mut Self::Rows, other: &Self::Rows) -> Result<()>;
 
+    fn zeros(&self, count: usize, width: usize) -> Result<Self::Rows>;
+
+    /// Adds each row of `part`, weighted, to its row of `sum`.
+    fn add_share(&self, sum: &mut Self::Rows, part: &Self::Rows, share: &Share) -> Result<()>;
+
+    fn scale(&self, rows: &mut Self::Rows, factor: f32) -> Result<()>;
+
+    fn values(&self, rows: &Self::Rows) -> Result<Vec<Vec<f32>>>;
+
     fn norm(&self, rows: &Self::Rows, norm: &Norm) -> Result<Self::Rows>;
+
+    /// Norms each of the first `groups` stretches of a row that are as wide as the norm.
+    fn norm_groups(&self, rows: &mut Self::Rows, groups: usize, norm: &Norm) -> Result<()>;
 
     fn linear(&self, rows: &Self::Rows, linear: &Self::Linear) -> Result<Self::Rows>;
 
@@ -72,9 +84,9 @@ pub trait Backend: Send + Sync {
     /// band by band.
     fn store(&mut self, layer: usize, keys_values: &[Self::Rows], step: &Step) -> Result<()>;
 
-    /// Causal attention of each query row over the pages of its place.
+    /// Causal attention of each query row over the pages of its place, under the layer's window and soft cap.
     fn attend(&self, layer: usize, queries: &Self::Rows, places: &[Place], step: &Step) -> Result<Self::Rows>;
 
-    /// The vocabulary projection and its log-softmax.
+    /// The vocabulary projection, its soft cap and its log-softmax.
     fn head(&self, rows: &Self::Rows, head: &Self::Linear, queries: &[Query]) -> Result<Vec<Readout>>;
 }

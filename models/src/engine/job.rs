@@ -1,5 +1,7 @@
 //! A request as checked token sequences.
 
+use std::borrow::Cow;
+
 use crate::error::refuse;
 use crate::plan::Sequence;
 use crate::text::Scored;
@@ -56,6 +58,17 @@ impl Job {
             }
             Self::Generate { prompt, max_tokens } => Sequence { tokens: prompt, read: 1, growth: max_tokens - 1 },
         }
+    }
+
+    /// The tokens to feed once some have been generated.
+    pub fn after(&self, generated: &[u32]) -> Cow<'_, [u32]> {
+        let tokens = self.sequence().tokens;
+        if generated.is_empty() { tokens.into() } else { [tokens, generated].concat().into() }
+    }
+
+    /// What is left to do, given the tokens from [`Job::after`].
+    pub fn rest<'a>(&self, tokens: &'a [u32]) -> Sequence<'a> {
+        Sequence { tokens, read: self.sequence().read, growth: self.positions() - tokens.len() }
     }
 
     /// The most positions that the job can feed.

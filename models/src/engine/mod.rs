@@ -1,8 +1,10 @@
 //! Runs a batch of requests: to jobs, to a plan, through the decoder, and back to responses.
 
+mod estimate;
 mod job;
 mod rehearsal;
 mod sample;
+mod task;
 #[cfg(test)]
 mod tests;
 mod window;

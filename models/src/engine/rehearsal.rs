@@ -4,7 +4,7 @@ use super::Batch;
 use super::job::Job;
 use crate::cost::Prices;
 use crate::instruments::{Rehearsal, StepShape};
-use crate::plan::Sequence;
+use crate::plan::{Sequence, Stage};
 use crate::{Request, Result};
 
 impl Batch<'_> {
@@ -26,18 +26,33 @@ impl Batch<'_> {
                         sequences.push(Sequence { growth, ..whole });
                     }
                 }
-                let mut scheduler = self.limits.scheduler(&sequences);
-                while let Some(step) = scheduler.step() {
-                    for read in step.reads.iter().flatten() {
-                        let Sequence { tokens, growth, .. } = sequences[read.sequence];
-                        scheduler.reply(read.sequence, (read.position + 1 < tokens.len() + growth).then_some(0));
-                    }
-                    let shape = StepShape::of(&step);
-                    rehearsal.computed += prices.step(&shape);
-                    rehearsal.steps.push(shape);
-                }
+                self.rehearse_stages(&sequences, &prices, rehearsal);
             }
         }
         Ok(bounds)
+    }
+
+    fn rehearse_stages(&self, sequences: &[Sequence], prices: &Prices, rehearsal: &mut Rehearsal) {
+        let short_length = self.tokenizer.config.short_length();
+        let crossing = sequences.iter().filter_map(|sequence| {
+            let fed_short = short_length.checked_sub(sequence.tokens.len())?;
+            let growth = sequence.growth.checked_sub(fed_short + 1)?;
+            Some(([sequence.tokens, &vec![0; fed_short + 1]].concat(), growth))
+        });
+        let crossing: Vec<(Vec<u32>, usize)> = crossing.collect();
+        let again = crossing.iter().map(|(tokens, growth)| Sequence { tokens, read: 1, growth: *growth });
+        for stage in Stage::both(short_length) {
+            let parts: Vec<Sequence> =
+                sequences.iter().copied().chain(again.clone()).filter_map(|sequence| stage.part(sequence)).collect();
+            let mut scheduler = self.limits.scheduler(&parts);
+            while let Some(step) = scheduler.step() {
+                for read in step.reads.iter().flatten() {
+                    scheduler.reply(read.sequence, parts[read.sequence].grows_after(read.position).then_some(0));
+                }
+                let shape = StepShape::of(&step, prices.span);
+                rehearsal.computed += prices.step(&shape);
+                rehearsal.steps.push(shape);
+            }
+        }
     }
 }

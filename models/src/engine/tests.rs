@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
+use serde_json::Value;
 
 use super::*;
 use crate::arch::{Decoder, Parameters};
@@ -68,28 +69,59 @@ fn count_in_twin(family: &str, requests: &[Request]) -> (Vec<Response>, Cost, u1
     (responses, computed, counter.unwrap().load(Ordering::Relaxed).into())
 }
 
+/// Each token is scored after its own prefix: all in one tree, and some alone.
+pub(crate) fn assert_matches_expected(files: &ModelFiles, expected: &Value, name: &str) {
+    let list = |key: &str| serde_json::from_value::<Vec<u32>>(expected[key].clone()).unwrap();
+    let tokens = list("tokens");
+    let mut requests: Vec<Request> = (1..tokens.len()).map(|at| score(&tokens[..at], &[&tokens[at..=at]])).collect();
+    requests.push(generate(Text::Tokens(tokens[..25].to_vec()), 16, |request| {
+        (request.top_logprobs, request.ignore_eos) = (1, true);
+    }));
+    for kernel in cpu::supported().into_iter().chain([Kernel::Candle]) {
+        let mut model =
+            LocalModel::open(files, &Settings { kernel, dtype: Dtype::F32, ..Settings::default() }).unwrap();
+        let mut answer = |requests: &[Request]| {
+            let mut responses: Vec<Option<Response>> = Vec::new();
+            model.answer(requests, &mut responses).unwrap();
+            responses.into_iter().flatten().collect::<Vec<_>>()
+        };
+        let together = answer(&requests);
+        let alone = [0, 30, tokens.len() - 2].map(|index| (index, answer(&requests[index..=index]).remove(0)));
+        for (index, response) in together[..tokens.len() - 1].iter().cloned().enumerate().chain(alone) {
+            let error = scores(&response)[0].logprob - expected["logprobs"][index].as_f64().unwrap();
+            assert!(error.abs() < 1e-4, "{name} on {kernel} is off by {error} at {index}");
+        }
+        let chosen = generation(&together[tokens.len() - 1]).top_logprobs.iter().map(|listed| listed[0].token);
+        assert_eq!(chosen.collect::<Vec<_>>(), list("greedy_after_25"), "{name} on {kernel}");
+        assert_eq!(model.description().parameters, expected["parameters"], "{name}");
+    }
+}
+
 #[test]
 fn every_family_matches_transformers_on_every_kernel() {
     for family in FAMILIES {
-        let expected = read_json(fixture(family).join("expected.json"));
-        let list = |key: &str| serde_json::from_value::<Vec<u32>>(expected[key].clone()).unwrap();
-        let tokens = list("tokens");
-        let mut requests: Vec<Request> =
-            (1..tokens.len()).map(|at| score(&tokens[..at], &[&tokens[at..=at]])).collect();
-        requests.push(generate(Text::Tokens(tokens[..25].to_vec()), 16, |request| request.top_logprobs = 1));
-        for kernel in cpu::supported().into_iter().chain([Kernel::Candle]) {
-            let settings = Settings { kernel, dtype: Dtype::F32, ..Settings::default() };
-            let responses = answer(&fixture(family), &settings, &requests);
-            for (response, want) in responses.iter().zip(expected["logprobs"].as_array().unwrap()) {
-                let error = scores(response)[0].logprob - want.as_f64().unwrap();
-                assert!(error.abs() < 1e-4, "{family} on {kernel} is off by {error}");
-            }
-            let chosen = generation(&responses[tokens.len() - 1]).top_logprobs.iter().map(|listed| listed[0].token);
-            assert_eq!(chosen.collect::<Vec<_>>(), list("greedy_after_25"), "{family} on {kernel}");
-        }
-        let model = LocalModel::open(&files(&fixture(family)), &Settings::default()).unwrap();
-        assert_eq!(model.description().parameters, expected["parameters"]);
+        assert_matches_expected(&files(&fixture(family)), &read_json(fixture(family).join("expected.json")), family);
     }
+}
+
+/// Published files have `rope_scaling`, and no `layer_types`.
+#[test]
+fn a_configuration_in_the_older_style_gives_the_same_answers() {
+    for family in &FAMILIES[3..] {
+        let folder = copy_of(family);
+        std::fs::rename(folder.path().join("older_config.json"), folder.path().join("config.json")).unwrap();
+        assert_matches_expected(&files(&folder), &read_json(fixture(family).join("expected.json")), family);
+    }
+}
+
+#[test]
+fn a_generation_that_outgrows_the_short_frequencies_is_fed_again() {
+    // The fixture changes frequencies past 32 positions: 32 are fed, then 33 again, then the last 7.
+    let requests = [generate(Text::Tokens((10..35).collect()), 16, |request| request.ignore_eos = true)];
+    let (responses, work) = try_answer(&fixture("phi3"), &Settings::default(), &requests).unwrap();
+    assert_eq!((work.computed.tokens, responses[0].cost().tokens), (32 + 33 + 7, 40));
+    let model = LocalModel::open(&files(&fixture("phi3")), &Settings::default()).unwrap();
+    assert_eq!(model.rehearse(&requests).unwrap()[1].computed, work.computed);
 }
 
 fn requests() -> impl Strategy<Value = Vec<Request>> {
@@ -107,7 +139,7 @@ fn requests() -> impl Strategy<Value = Vec<Request>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(40))]
+    #![proptest_config(seeded(90))]
 
     #[test]
     fn an_answer_has_the_same_bits_alone_and_in_any_batch(
@@ -117,7 +149,7 @@ proptest! {
         requests in requests(),
         batch_tokens in prop_oneof![1..8usize, 8..300usize],
         threads in 1..5usize,
-        cache_bytes in prop::option::of(Just(120_000)),
+        cache_bytes in prop::option::of(Just(160_000)),
     ) {
         let plain = Settings { kernel, dtype, threads: Some(1), ..Settings::default() };
         let packed = Settings { threads: Some(threads), batch_tokens: Some(batch_tokens), cache_bytes, ..plain.clone() };
@@ -153,7 +185,7 @@ fn a_step_cut_into_bands_gives_the_same_bits() {
 fn the_models_flops_equal_the_twins_count_when_nothing_is_skipped() {
     let text: Vec<u32> = (10..80).collect();
     for family in FAMILIES {
-        for request in [score(&[9], &[&text]), generate(Text::Tokens(vec![9]), 40, |_| {})] {
+        for request in [score(&[9], &[&text]), generate(Text::Tokens(vec![9]), 32, |_| {})] {
             let (responses, computed, counted) = count_in_twin(family, &[request]);
             assert_eq!(responses[0].cost(), Cost { tokens: computed.tokens, flops: counted });
         }
@@ -177,7 +209,7 @@ fn a_rehearsal_bounds_the_cost_and_is_exact_where_lengths_are_known() {
     for request in [&fixed[1], &score(&[9; 20], &[&[8; 25]])] {
         let alone = std::slice::from_ref(request);
         let lengths = Lengths::of(&answer(&fixture("llama"), &settings, alone)[0])[0];
-        let sizes = |step: StepShape| (step.rows, step.read, step.pairs, step.read_pairs);
+        let sizes = |step: StepShape| (step.rows, step.read, step.full.pairs, step.full.read_pairs);
         let [_, planned] = model.rehearse(alone).unwrap();
         assert!(model.footprint().steps(lengths).map(sizes).eq(planned.steps.into_iter().map(sizes)));
     }

@@ -5,34 +5,16 @@ use std::ops::{ControlFlow, Range};
 use rayon::prelude::*;
 
 use super::Limits;
+use super::estimate::Estimate;
 use super::job::{Job, alternatives};
-use super::sample::{self, Dice};
+use super::sample;
+use super::task::{Pick, Task};
 use crate::arch::Forward;
 use crate::backend::{Query, Readout};
 use crate::cost::Prices;
 use crate::instruments::StepShape;
-use crate::plan::{Read, Scheduler, Sequence};
-use crate::{Alternative, Cost, Error, Finish, Generation, Request, Response, Result, Score, Sink, Tokenizer};
-
-/// A job under way.
-struct Task<'a> {
-    job: &'a Job,
-    /// The index of its request in the window.
-    request: usize,
-    dice: Option<Dice>,
-    /// One for each row read so far.
-    picks: Vec<Pick>,
-    generated: Vec<u32>,
-    finish: Option<Finish>,
-}
-
-/// The token that was scored or chosen at one position.
-struct Pick {
-    token: u32,
-    logprob: f64,
-    likeliest: bool,
-    alternatives: Vec<Alternative>,
-}
+use crate::plan::{Read, Sequence, Stage};
+use crate::{Alternative, Cost, Error, Generation, Request, Response, Result, Score, Sink, Tokenizer};
 
 pub struct Window<'a> {
     tokenizer: &'a Tokenizer,
@@ -50,17 +32,7 @@ impl<'a> Window<'a> {
         let (mut tasks, mut parts) = (Vec::new(), Vec::new());
         for (request, jobs) in jobs.iter().enumerate() {
             parts.push((tasks.len()..tasks.len() + jobs.len(), jobs.len()));
-            tasks.extend(jobs.iter().map(|job| {
-                let dice = match (job, &requests[request]) {
-                    (Job::Generate { prompt, .. }, Request::Generate(request))
-                        if request.sampling.temperature > 0.0 =>
-                    {
-                        Some(Dice::new(&request.sampling, prompt))
-                    }
-                    _ => None,
-                };
-                Task { job, request, dice, picks: Vec::new(), generated: Vec::new(), finish: None }
-            }));
+            tasks.extend(jobs.iter().map(|job| Task::new(job, request, &requests[request])));
         }
         Self { tokenizer, prices: Prices::new(&tokenizer.config), requests, offset, tasks, parts }
     }
@@ -74,30 +46,60 @@ impl<'a> Window<'a> {
         share: Range<f64>,
         computed: &mut Cost,
     ) -> Result<ControlFlow<()>> {
-        let sequences: Vec<Sequence> = self.tasks.iter().map(|task| task.job.sequence()).collect();
+        let weight = |stage: Stage| -> usize {
+            let parts = self.tasks.iter().filter_map(|task| stage.part(task.job.sequence()));
+            parts.map(|part| part.tokens.len() + part.growth).sum()
+        };
+        let [short, long] = Stage::both(self.tokenizer.config.short_length());
+        let middle =
+            share.start + (share.end - share.start) * weight(short) as f64 / (weight(short) + weight(long)) as f64;
+        if self.run_stage(short, decoder, limits, sink, share.start..middle, computed)?.is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+        self.run_stage(long, decoder, limits, sink, middle..share.end, computed)
+    }
+
+    fn run_stage(
+        &mut self,
+        stage: Stage,
+        decoder: &mut dyn Forward,
+        limits: Limits,
+        sink: &mut dyn Sink,
+        share: Range<f64>,
+        computed: &mut Cost,
+    ) -> Result<ControlFlow<()>> {
+        let unfinished = self.tasks.iter().enumerate().filter(|(_, task)| !task.done);
+        let so_far: Vec<_> =
+            unfinished.map(|(index, task)| (index, task.job, task.job.after(&task.generated))).collect();
+        let (tasks, sequences): (Vec<usize>, Vec<Sequence>) =
+            so_far.iter().filter_map(|(index, job, tokens)| Some((index, stage.part(job.rest(tokens))?))).unzip();
         let mut scheduler = limits.scheduler(&sequences);
         let mut estimate = Estimate::new(&scheduler, &sequences, self.prices.read_share());
 
-        while let Some(step) = scheduler.step() {
-            let queries: Vec<Query> = step.reads.iter().map(|reads| self.query(reads)).collect();
+        while let Some(mut step) = scheduler.step() {
+            step.long = stage.long;
+            let queries: Vec<Query> = step.reads.iter().map(|reads| self.query(reads, &tasks)).collect();
             let readouts = decoder.forward(&step, &queries)?;
-            *computed += self.prices.step(&StepShape::of(&step));
+            *computed += self.prices.step(&StepShape::of(&step, self.prices.span));
             estimate.advance(step.len(), step.reads.len());
 
+            let answered = step.reads.par_iter().zip(&readouts);
             let picks: Vec<Result<Vec<Pick>>> =
-                step.reads.par_iter().zip(&readouts).map(|(reads, readout)| self.picks(reads, readout)).collect();
+                answered.map(|(reads, readout)| self.picks(reads, &tasks, readout)).collect();
             for (reads, picks) in step.reads.iter().zip(picks) {
                 for (read, pick) in reads.iter().zip(picks?) {
                     let (token, sequence) = (pick.token, sequences[read.sequence]);
-                    let finished = self.record(read.sequence, pick)?;
-                    scheduler.reply(read.sequence, (!finished).then_some(token));
-                    let task = &self.tasks[read.sequence];
+                    let task = &mut self.tasks[tasks[read.sequence]];
+                    task.record(pick, &self.requests[task.request], self.tokenizer)?;
+                    scheduler
+                        .reply(read.sequence, (!task.done && sequence.grows_after(read.position)).then_some(token));
+                    let request = task.request;
                     if matches!(task.job, Job::Generate { .. }) {
-                        sink.token(self.offset + task.request);
+                        sink.token(self.offset + request);
                     }
-                    if finished {
-                        estimate.finish(sequence.growth, task.generated.len().saturating_sub(1));
-                        if self.deliver(task.request, sink)?.is_break() {
+                    if task.done {
+                        estimate.finish(sequence.growth, read.position + 1 - sequence.tokens.len());
+                        if self.deliver(request, sink)?.is_break() {
                             return Ok(ControlFlow::Break(()));
                         }
                     }
@@ -108,14 +110,6 @@ impl<'a> Window<'a> {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// The token that a read scores; a generation has none.
-    fn target(&self, read: &Read) -> Option<u32> {
-        match self.tasks[read.sequence].job {
-            Job::Score { scored, .. } => Some(scored.tokens[read.position + 1]),
-            Job::Generate { .. } => None,
-        }
-    }
-
     fn alternatives_wanted(&self, task: &Task) -> usize {
         match task.job {
             Job::Score { option: Some(_), .. } => 0,
@@ -123,23 +117,24 @@ impl<'a> Window<'a> {
         }
     }
 
-    fn query(&self, reads: &[Read]) -> Query {
-        let mut tasks = reads.iter().map(|read| &self.tasks[read.sequence]);
+    /// `tasks` has the index of each of the stage's sequences.
+    fn query(&self, reads: &[Read], tasks: &[usize]) -> Query {
+        let task = |read: &Read| &self.tasks[tasks[read.sequence]];
         Query {
-            targets: reads.iter().filter_map(|read| self.target(read)).collect(),
-            whole: tasks.any(|task| task.dice.is_some() || self.alternatives_wanted(task) > 0),
+            targets: reads.iter().filter_map(|read| task(read).target(read.position)).collect(),
+            whole: reads.iter().map(task).any(|task| task.dice.is_some() || self.alternatives_wanted(task) > 0),
         }
     }
 
-    fn picks(&self, reads: &[Read], readout: &Readout) -> Result<Vec<Pick>> {
+    fn picks(&self, reads: &[Read], tasks: &[usize], readout: &Readout) -> Result<Vec<Pick>> {
         let mut target_logits = readout.target_logits.iter().copied();
         let pick = |read: &Read| {
-            let task = &self.tasks[read.sequence];
+            let task = &self.tasks[tasks[read.sequence]];
             let not_finite = Error::NotFinite { index: self.offset + task.request };
             if !readout.log_total.is_finite() {
                 return Err(not_finite);
             }
-            let scored = self.target(read).and_then(|token| Some((token, target_logits.next()?)));
+            let scored = task.target(read.position).and_then(|token| Some((token, target_logits.next()?)));
             let (token, logit) = match (scored, task.dice, &self.requests[task.request]) {
                 (Some(scored), ..) => scored,
                 (None, Some(dice), Request::Generate(request)) => {
@@ -167,21 +162,6 @@ impl<'a> Window<'a> {
             Ok(Alternative { token, text: self.tokenizer.decode_output(&[token])?, logprob })
         };
         sample::likeliest(&readout.logits, count).into_iter().map(alternative).collect()
-    }
-
-    /// Returns whether the task is now finished.
-    fn record(&mut self, task: usize, pick: Pick) -> Result<bool> {
-        let task = &mut self.tasks[task];
-        let token = pick.token;
-        task.picks.push(pick);
-        let (Job::Generate { max_tokens, .. }, Request::Generate(request)) = (task.job, &self.requests[task.request])
-        else {
-            return Ok(task.picks.len() == task.job.sequence().read);
-        };
-        task.generated.push(token);
-        let out_of_tokens = (task.generated.len() == *max_tokens).then_some(Finish::Length);
-        task.finish = self.tokenizer.finish(&task.generated, &request.stop, request.ignore_eos)?.or(out_of_tokens);
-        Ok(task.finish.is_some())
     }
 
     /// Notes that one of a request's tasks has finished, and hands over its response after the last.
@@ -243,39 +223,4 @@ impl<'a> Window<'a> {
 /// ln(e^a + e^b).
 fn log_add(a: f64, b: f64) -> f64 {
     a.max(b) + libm::log1p(libm::exp(a.min(b) - a.max(b)))
-}
-
-/// How much of a window's work is done, in plain rows.
-struct Estimate {
-    read_share: f64,
-    done: f64,
-    tree: f64,
-    /// The rows that all generations may feed.
-    allowed: f64,
-    /// The rows that the finished generations were allowed, and those that they fed.
-    finished: (f64, f64),
-}
-
-impl Estimate {
-    fn new(scheduler: &Scheduler, sequences: &[Sequence], read_share: f64) -> Self {
-        let (rows, reads) = scheduler.rows_and_reads_left();
-        let allowed = sequences.iter().map(|sequence| sequence.growth as f64).sum();
-        Self { read_share, done: 0.0, tree: rows as f64 + reads as f64 * read_share, allowed, finished: (0.0, 0.0) }
-    }
-
-    fn advance(&mut self, rows: usize, reads: usize) {
-        self.done += rows as f64 + reads as f64 * self.read_share;
-    }
-
-    fn finish(&mut self, allowed: usize, fed: usize) {
-        self.finished = (self.finished.0 + allowed as f64, self.finished.1 + fed as f64);
-    }
-
-    /// Short answers finish first, so those still running are taken to be longer than the mean so far.
-    fn fraction(&self) -> f64 {
-        let (allowed, fed) = self.finished;
-        let open = self.allowed - allowed;
-        let expected = fed + open * (fed + 0.5 * open) / self.allowed.max(1.0);
-        (self.done / (self.tree + expected * (1.0 + self.read_share))).min(1.0)
-    }
 }

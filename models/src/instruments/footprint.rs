@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Operation;
+use super::{Operation, StepShape};
 use crate::Response;
 use crate::arch::Config;
 use crate::cost::Prices;
 use crate::engine::Limits;
 use crate::load::Element;
-use crate::plan::{PAGE, Step};
+use crate::plan::PAGE;
 
 /// One sequence's work: a prompt, of which some rows reach the head, then one step for each token fed back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,51 +32,6 @@ impl Lengths {
                 .iter()
                 .map(|score| Self { prompt: score.cost.tokens as usize, read: score.scored_tokens, decoded: 0 })
                 .collect(),
-        }
-    }
-}
-
-/// The size of one forward pass.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct StepShape {
-    pub rows: usize,
-    /// The rows that reach the head.
-    pub read: usize,
-    /// For each row the keys that it attends to, summed over all rows and over the read ones.
-    pub pairs: usize,
-    pub read_pairs: usize,
-    /// The distinct keys among them.
-    pub keys: usize,
-}
-
-impl StepShape {
-    /// `rows` positions of one sequence after `context` others, of which the last `read` reach the head.
-    pub fn sequence(context: usize, rows: usize, read: usize) -> Self {
-        let keys = context + rows;
-        let last = |count: usize| count * (2 * keys + 1 - count) / 2;
-        Self { rows, read, pairs: last(rows), read_pairs: last(read), keys }
-    }
-
-    /// This step for each of `count` sequences that share nothing, as one step.
-    pub fn times(self, count: usize) -> Self {
-        let [rows, read, pairs, read_pairs, keys] =
-            [self.rows, self.read, self.pairs, self.read_pairs, self.keys].map(|size| size * count);
-        Self { rows, read, pairs, read_pairs, keys }
-    }
-
-    /// Distinct keys are counted by whole pages.
-    pub(crate) fn of(step: &Step) -> Self {
-        let visible = |row: usize| step.places[row].position + 1;
-        let pairs = (0..step.len()).map(visible).sum();
-        let mut pages = step.tables.concat();
-        pages.sort_unstable();
-        pages.dedup();
-        Self {
-            rows: step.len(),
-            read: step.read_rows.len(),
-            pairs,
-            read_pairs: step.read_rows.iter().map(|&row| visible(row)).sum(),
-            keys: (pages.len() * PAGE).min(pairs),
         }
     }
 }
@@ -122,13 +77,23 @@ impl Footprint {
         (sequences * crate::plan::pages_needed(positions) * PAGE) as u64 * self.held_position_bytes
     }
 
+    /// `rows` positions of one sequence after `context` others, of which the last `read` reach the head.
+    pub fn sequence(&self, context: usize, rows: usize, read: usize) -> StepShape {
+        StepShape::sequence(context, rows, read, self.prices.span)
+    }
+
+    /// The distinct keys that a step reads in a layer, on average.
+    pub fn keys(&self, shape: &StepShape) -> f64 {
+        self.prices.keys(shape)
+    }
+
     pub fn operation(&self, operation: Operation, shape: &StepShape) -> Demand {
         let flops = self.prices.operation(operation, shape) as f64;
         let bytes = match operation {
-            Operation::Attention => shape.keys as f64 * self.position_bytes as f64,
-            // A row meets each weight in one multiply and one add.
+            Operation::Attention => self.keys(shape) * self.position_bytes as f64,
+            // A row meets each weight in one multiply and one add. All rows may choose the same experts.
             _ => {
-                let one_row = StepShape::sequence(0, 1, shape.read.min(1));
+                let one_row = self.sequence(0, 1, shape.read.min(1));
                 self.prices.operation(operation, &one_row) as f64 / 2.0 * self.weight_bytes as f64
             }
         };
@@ -147,12 +112,12 @@ impl Footprint {
 
     /// The steps that this engine takes for a sequence that runs alone.
     pub fn steps(&self, Lengths { prompt, read, decoded }: Lengths) -> impl Iterator<Item = StepShape> + use<> {
-        let budget = self.batch_tokens;
+        let (own, budget) = (*self, self.batch_tokens);
         let part = move |start: usize| {
             let end = prompt.min(start.saturating_add(budget));
-            StepShape::sequence(start, end - start, (end + read).saturating_sub(prompt).min(end - start))
+            own.sequence(start, end - start, (end + read).saturating_sub(prompt).min(end - start))
         };
-        let decoding = (prompt..prompt + decoded).map(|context| StepShape::sequence(context, 1, 1));
+        let decoding = (prompt..prompt + decoded).map(move |context| own.sequence(context, 1, 1));
         (0..prompt).step_by(budget).map(part).chain(decoding)
     }
 }

@@ -2,12 +2,14 @@
 
 mod footprint;
 mod profile;
+mod shape;
 
 use std::time::Duration;
 
-pub use self::footprint::{Demand, Footprint, Lengths, StepShape};
+pub use self::footprint::{Demand, Footprint, Lengths};
 pub(crate) use self::profile::Stopwatch;
 pub use self::profile::{Operation, Profile};
+pub use self::shape::{Reach, StepShape};
 pub use crate::backend::cpu::peak::Loops;
 use crate::{Cost, Request, Result};
 

@@ -33,10 +33,23 @@ fn a_tied_head_loads_under_either_name_and_a_prefix_is_optional() {
 
 #[test]
 fn a_configuration_that_cannot_be_honoured_is_refused_by_name() {
-    for (key, value, want) in [
+    let others = [
+        ("gemma3_text", "use_bidirectional_attention", json!(true), "`use_bidirectional_attention`"),
+        ("gemma3_text", "rope_parameters", json!({"rope_theta": 5}), "each type of layer"),
+        ("gemma2", "sliding_window", json!(null), "no sliding window"),
+        ("qwen3", "layer_types", json!(["full_attention"]), "`layer_types` lists 1"),
+        ("qwen3", "layer_types", json!(["linear_attention", "full_attention"]), "`linear_attention`"),
+        ("mixtral", "num_experts_per_tok", json!(9), "9 experts"),
+    ];
+    let of_llama = [
         ("model_type", json!("mamba"), "`mamba` is unsupported"),
         ("architectures", json!(["LlamaForSequenceClassification"]), "not a language model"),
-        ("rope_scaling", json!({"rope_type": "yarn"}), "`rope_scaling` to the type `yarn`"),
+        ("rope_scaling", json!({"type": "dynamic", "factor": 2}), "RoPE type `dynamic`"),
+        ("rope_scaling", json!({"type": "linear", "factor": 0}), "`factor` to 0"),
+        ("rope_scaling", json!({"type": "longrope", "long_factor": [1]}), "must list 6 numbers"),
+        ("rope_scaling", json!({"type": "linear", "factor": 2, "rope_theta": 5}), "differ in `rope_theta`"),
+        ("rope_parameters", json!({"mrope_section": [2, 4]}), "`mrope_section`"),
+        ("partial_rotary_factor", json!(0.5), "rotates 6 dimensions"),
         ("quantization_config", json!({"bits": 4}), "`quantization_config`"),
         ("hidden_act", json!("mish"), "`mish`"),
         ("num_attention_heads", json!(0), "`num_attention_heads` to 0"),
@@ -44,8 +57,11 @@ fn a_configuration_that_cannot_be_honoured_is_refused_by_name() {
         ("vocab_size", json!("many"), "bad `vocab_size`"),
         ("intermediate_size", json!(64), "[70, 48], but config.json implies [64, 48]"),
         ("tie_word_embeddings", json!(false), "no tensor `lm_head.weight`"),
-    ] {
-        let folder = copy_of("llama");
+    ];
+    for (family, key, value, want) in
+        of_llama.map(|(key, value, want)| ("llama", key, value, want)).into_iter().chain(others)
+    {
+        let folder = copy_of(family);
         edit(&folder, "config.json", |config| config[key] = value);
         assert!(refusal(&folder).contains(want), "{}", refusal(&folder));
     }

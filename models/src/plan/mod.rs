@@ -2,12 +2,14 @@
 
 mod pages;
 mod scheduler;
+mod stage;
 #[cfg(test)]
 mod tests;
 mod tree;
 
 pub use pages::{PAGE, PageCopy, PageId};
 pub use scheduler::{Scheduler, pages_needed};
+pub use stage::Stage;
 pub use tree::{Read, Sequence};
 
 /// Where a row stands: its position, in the sequence whose pages `Step::tables[table]` lists.
@@ -33,6 +35,8 @@ pub struct Step {
     pub reads: Vec<Vec<Read>>,
     /// One more than the largest page id handed out so far.
     pub page_count: usize,
+    /// Whether its sequences are past the length at which the model changes its rotary frequencies.
+    pub long: bool,
 }
 
 impl Step {

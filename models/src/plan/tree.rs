@@ -12,6 +12,13 @@ pub struct Sequence<'a> {
     pub growth: usize,
 }
 
+impl Sequence<'_> {
+    /// Whether the token that is chosen at `position` may be fed.
+    pub fn grows_after(&self, position: usize) -> bool {
+        position + 1 < self.tokens.len() + self.growth
+    }
+}
+
 /// A sequence's interest in the next-token distribution at one position.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Read {

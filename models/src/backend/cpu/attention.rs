@@ -59,7 +59,7 @@ struct Run {
 impl<S: Simd> Task<'_, S> {
     #[inline(always)]
     fn run(&self, rows: Strided, mut out: Block) {
-        let CpuBackend { simd, buffers, pages, .. } = self.backend;
+        let CpuBackend { simd, config, buffers, pages, .. } = self.backend;
         let (layout @ Layout { head_size, value_stride, pairs }, group) = (pages.layout, self.group);
         let count = self.places.len() * group;
         let keys = self.places.iter().map(|place| place.position + 1).max().unwrap_or(0).next_multiple_of(PAGE);
@@ -83,18 +83,27 @@ impl<S: Simd> Task<'_, S> {
         }
 
         let mut paired = pairs.then(|| buffers.rows(count, keys / 2));
-        let (mut totals, scale) = (Vec::with_capacity(count), 1.0 / (head_size as f32).sqrt());
+        let mut totals = Vec::with_capacity(count);
         for query in 0..count {
-            let visible = self.places[query / group].position + 1;
-            let scores = &mut scores.row_mut(query)[..visible.next_multiple_of(PAGE)];
-            totals.push(math::soften::<S>(scores, visible, scale));
+            let visible = self.visible(&self.places[query / group]);
+            let start = visible.start / PAGE * PAGE;
+            let scores = &mut scores.row_mut(query)[start..visible.end.next_multiple_of(PAGE)];
+            let mut scale = config.score_scale;
+            if let Some(cap) = config.score_cap {
+                math::soft_cap::<S>(scores, std::mem::replace(&mut scale, 1.0), cap);
+            }
+            totals.push(math::soften::<S>(scores, visible.start - start..visible.end - start, scale));
             if let Some(paired) = &mut paired {
-                simd.pair_up(scores, paired.row_mut(query));
+                simd.pair_up(scores, &mut paired.row_mut(query)[start / 2..]);
             }
         }
 
         let weights = paired.as_ref().unwrap_or(&scores).strided();
         let mut sums = buffers.rows(count, value_stride);
+        // These rows miss the first page, whose product starts the others' sums.
+        for query in (0..count).filter(|query| self.visible(&self.places[query / group]).start >= PAGE) {
+            sums.row_mut(query).fill(0.0);
+        }
         for (index, run) in runs.iter().enumerate() {
             self.prefetch(runs.get(index + 1), VALUES);
             let left = weights.from(run.queries.start, layout.lines(run.keys.start));
@@ -107,6 +116,11 @@ impl<S: Simd> Task<'_, S> {
             let head = &mut out.row(query / group)[query % group * head_size..][..head_size];
             head.iter_mut().zip(sums.row(query)).for_each(|(value, sum)| *value = sum * scale);
         }
+    }
+
+    #[inline(always)]
+    fn visible(&self, place: &Place) -> Range<usize> {
+        self.backend.config.first_key(self.layer, place.position)..place.position + 1
     }
 
     #[inline(always)]
@@ -125,8 +139,10 @@ impl<S: Simd> Task<'_, S> {
     /// In ascending order of position.
     fn runs(&self, keys: usize) -> Vec<Run> {
         let mut runs: Vec<Run> = Vec::with_capacity(keys / PAGE);
-        for first_key in (0..keys).step_by(PAGE) {
-            for (row, place) in self.places.iter().enumerate().filter(|(_, place)| place.position >= first_key) {
+        let starts: Vec<usize> = self.places.iter().map(|place| self.visible(place).start / PAGE * PAGE).collect();
+        for first_key in (starts.iter().copied().min().unwrap_or(0)..keys).step_by(PAGE) {
+            let sees = |&(row, place): &(usize, &Place)| (starts[row]..=place.position).contains(&first_key);
+            for (row, place) in self.places.iter().enumerate().filter(sees) {
                 let page = self.step.tables[place.table][first_key / PAGE];
                 let (end, queries) =
                     ((place.position + 1).min(first_key + PAGE), row * self.group..(row + 1) * self.group);

@@ -47,6 +47,12 @@ impl<S: Simd> CpuBackend<S> {
         self.multiply(left, head, first, chunk.block(tokens.len().next_multiple_of(head.panel_width)));
         let summary = |(row, query): (usize, &Query)| {
             let logits = chunk.row_mut(row);
+            if let Some(cap) = self.config.logit_cap {
+                self.simd.enable(
+                    #[inline(always)]
+                    || math::soft_cap::<S>(logits, 1.0, cap),
+                );
+            }
             let targets = query.targets.iter().map(|&token| token as usize).enumerate();
             let targets = targets.filter(|(_, token)| tokens.contains(token));
             let targets = targets.map(|(index, token)| (index, logits[token - first])).collect();

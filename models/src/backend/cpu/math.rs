@@ -4,6 +4,7 @@
 
 use std::array::from_fn;
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use std::ops::Range;
 
 use super::simd::Simd;
 use crate::arch::{Activation, Norm};
@@ -148,24 +149,54 @@ pub fn exponentiate<S: Simd>(values: &mut [f32], top: f32) -> f32 {
     sum(values, |value| value)
 }
 
-/// Turns the first `visible` scores into unnormalised weights and the rest into zeros, and returns their sum.
+/// Replaces each value with cap·tanh(value·scale / cap).
 #[inline(always)]
-pub fn soften<S: Simd>(scores: &mut [f32], visible: usize, scale: f32) -> f32 {
-    scores[visible..].fill(f32::NEG_INFINITY);
+pub fn soft_cap<S: Simd>(values: &mut [f32], scale: f32, cap: f32) {
+    for value in values {
+        let x = *value * scale / cap;
+        // Near zero the closed form cancels, and the Taylor series does not.
+        let series = x * polynomial::<S, 5>(x * x, [62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0]);
+        let closed = 1.0 - 2.0 / (exp::<S>(2.0 * x) + 1.0);
+        *value = cap * if x.abs() < 0.25 { series } else { closed };
+    }
+}
+
+/// Turns the `visible` scores into unnormalised weights and the rest into zeros, and returns their sum.
+#[inline(always)]
+pub fn soften<S: Simd>(scores: &mut [f32], visible: Range<usize>, scale: f32) -> f32 {
+    let hide = |scores: &mut [f32], value: f32| {
+        scores[..visible.start].fill(value);
+        scores[visible.end..].fill(value);
+    };
+    hide(scores, f32::NEG_INFINITY);
     let top = max(scores);
     for score in scores.iter_mut() {
         *score = exp::<S>((*score - top) * scale);
     }
-    scores[visible..].fill(0.0);
+    hide(scores, 0.0);
     sum(scores, |weight| weight)
+}
+
+/// What a norm subtracts, and what it then multiplies by.
+#[inline(always)]
+fn moments(norm: &Norm, values: &[f32]) -> (f32, f32) {
+    let width = values.len() as f32;
+    let mean = if norm.centred { sum(values, |x| x) / width } else { 0.0 };
+    (mean, 1.0 / (sum(values, |x| (x - mean) * (x - mean)) / width + norm.epsilon).sqrt())
 }
 
 #[inline(always)]
 pub fn normalise(norm: &Norm, input: &[f32], output: &mut [f32]) {
-    let width = input.len() as f32;
-    let mean = if norm.centred { sum(input, |x| x) / width } else { 0.0 };
-    let scale = 1.0 / (sum(input, |x| (x - mean) * (x - mean)) / width + norm.epsilon).sqrt();
+    let (mean, scale) = moments(norm, input);
     for (((y, x), gain), shift) in output.iter_mut().zip(input).zip(&norm.gain).zip(&norm.shift) {
         *y = (x - mean) * scale * gain + shift;
+    }
+}
+
+#[inline(always)]
+pub fn normalise_in_place(norm: &Norm, values: &mut [f32]) {
+    let (mean, scale) = moments(norm, values);
+    for ((x, gain), shift) in values.iter_mut().zip(&norm.gain).zip(&norm.shift) {
+        *x = (*x - mean) * scale * gain + shift;
     }
 }

@@ -24,7 +24,7 @@ use self::packed::Packed;
 use self::pages::Pages;
 use self::simd::{Arrays, Portable, Simd};
 use super::{Backend, Query, Readout};
-use crate::arch::{Activation, Config, Norm, Rotation};
+use crate::arch::{Activation, Config, Norm, Rotation, Share};
 use crate::load::{Element, Matrix};
 use crate::plan::{Place, Step};
 use crate::{Kernel, Result};
@@ -77,6 +77,7 @@ pub fn attention_element(config: &Config, operand: Element, native_bf16: bool) -
 
 pub struct CpuBackend<S> {
     simd: S,
+    config: Config,
     operand: Element,
     buffers: Buffers,
     pages: Pages,
@@ -85,7 +86,7 @@ pub struct CpuBackend<S> {
 impl<S: Simd> CpuBackend<S> {
     pub fn new(simd: S, config: &Config, operand: Element) -> Self {
         let pages = Pages::new(config, attention_element(config, operand, S::NATIVE_BF16));
-        Self { simd, operand, buffers: Buffers::default(), pages }
+        Self { simd, config: config.clone(), operand, buffers: Buffers::default(), pages }
     }
 
     fn pack(&self, matrix: &Matrix, operand: Element) -> Arc<Packed> {
@@ -139,6 +140,39 @@ impl<S: Simd> Backend for CpuBackend<S> {
             rows,
             #[inline(always)]
             |index, row| row.iter_mut().zip(other.row(index)).for_each(|(sum, term)| *sum += term),
+        );
+        Ok(())
+    }
+
+    fn zeros(&self, count: usize, width: usize) -> Result<Rows> {
+        Ok(self.make_rows(count, width, |_, row| row.fill(0.0)))
+    }
+
+    fn add_share(&self, sum: &mut Rows, part: &Rows, share: &Share) -> Result<()> {
+        for (index, (&row, weight)) in share.rows.iter().zip(&share.weights).enumerate() {
+            sum.row_mut(row).iter_mut().zip(part.row(index)).for_each(|(sum, term)| *sum += weight * term);
+        }
+        Ok(())
+    }
+
+    fn scale(&self, rows: &mut Rows, factor: f32) -> Result<()> {
+        rows.for_each(|_, row| row.iter_mut().for_each(|value| *value *= factor));
+        Ok(())
+    }
+
+    fn values(&self, rows: &Rows) -> Result<Vec<Vec<f32>>> {
+        Ok((0..rows.count).map(|index| rows.row(index).to_vec()).collect())
+    }
+
+    fn norm_groups(&self, rows: &mut Rows, groups: usize, norm: &Norm) -> Result<()> {
+        self.for_each_row(
+            rows,
+            #[inline(always)]
+            |_, row| {
+                for group in row.chunks_exact_mut(norm.gain.len()).take(groups) {
+                    math::normalise_in_place(norm, group);
+                }
+            },
         );
         Ok(())
     }

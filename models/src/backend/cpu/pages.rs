@@ -93,10 +93,10 @@ pub struct Pages {
 
 impl Pages {
     pub fn new(config: &Config, element: Element) -> Self {
-        let Config { head_size, key_heads, layers, .. } = *config;
+        let Config { head_size, key_heads, .. } = *config;
         let layout =
             Layout { head_size, value_stride: head_size.next_multiple_of(16), pairs: element == Element::Bf16 };
-        Self { layout, key_heads, layers, pages: Vec::new() }
+        Self { layout, key_heads, layers: config.layers.len(), pages: Vec::new() }
     }
 
     /// A page's keys and its values.

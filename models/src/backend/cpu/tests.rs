@@ -6,6 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
+use crate::arch::{LayerKind, Rotary};
 use crate::backend::device::DeviceBackend;
 use crate::plan::{Scheduler, Sequence};
 use crate::testing::{fixture, read_json, seeded};
@@ -104,14 +105,18 @@ struct Attention {
     sequences: Vec<Vec<u32>>,
     budget: usize,
     operand: Element,
+    span: Option<usize>,
+    score_cap: Option<f32>,
 }
 
 impl WithSimd for Attention {
     type Output = ();
 
     fn with<S: Simd>(self, simd: S) {
-        let Self { key_heads, group, head_size, .. } = self;
-        let config = Config { key_heads, heads: key_heads * group, head_size, ..config() };
+        let Self { key_heads, group, head_size, span, score_cap, .. } = self;
+        let (heads, layers) = (key_heads * group, vec![LayerKind { sliding: true, ..LayerKind::default() }; 2]);
+        let score_scale = 1.0 / (head_size as f32).sqrt();
+        let config = Config { key_heads, heads, head_size, layers, span, score_scale, score_cap, ..config() };
         let mut tuned = CpuBackend::new(simd, &config, self.operand);
         // The twin never rounds here, and bf16 keeps eight bits.
         let tolerance = if tuned.pages.layout.pairs { 4e-3 } else { 2e-6 };
@@ -121,12 +126,10 @@ impl WithSimd for Attention {
         for (seed, step) in (0..).step_by(2).zip(std::iter::from_fn(|| scheduler.step())) {
             let random = |seed, width| both(&tuned, &noise(seed, step.len() * width), width);
             let (mut stored, queries) = (random(seed, 2 * config.key_width()), random(seed + 1, config.query_width()));
-            let rotation = config.rotary.map(|mut rotary| {
-                rotary.dimensions = head_size / 4 * 2;
-                rotary.at(&step.places)
-            });
-            tuned.rotate(&mut stored.0, key_heads, rotation.as_ref().unwrap()).unwrap();
-            plain.rotate(&mut stored.1, key_heads, rotation.as_ref().unwrap()).unwrap();
+            let rotation =
+                Rotary { frequencies: noise(0, head_size / 4), long: None, magnitude: 1.0 }.at(&step.places, false);
+            tuned.rotate(&mut stored.0, key_heads, &rotation).unwrap();
+            plain.rotate(&mut stored.1, key_heads, &rotation).unwrap();
             tuned.store(1, &[stored.0], &step).unwrap();
             plain.store(1, &[stored.1], &step).unwrap();
             let want = plain.attend(1, &queries.1, &step.places, &step).unwrap();
@@ -154,6 +157,11 @@ impl WithSimd for Elementwise {
         for flag in [false, true] {
             let norm = Norm { gain: noise(1, width), shift: noise(2, width), centred: flag, epsilon: 1e-5 };
             assert_close(&tuned.norm(&rows, &norm).unwrap(), &plain.norm(&tensor, &norm).unwrap(), 1e-5);
+            let (half, (mut grouped, mut want)) = (width / 2, both(&tuned, &values, width));
+            let norm = Norm { gain: noise(1, half), shift: noise(2, half), centred: false, ..norm };
+            tuned.norm_groups(&mut grouped, 1 + usize::from(flag), &norm).unwrap();
+            plain.norm_groups(&mut want, 1 + usize::from(flag), &norm).unwrap();
+            assert_close(&grouped, &want, 1e-5);
             for activation in [Activation::Silu, Activation::Gelu, Activation::GeluTanh, Activation::Relu] {
                 let want = plain.activate(&tensor, activation, flag).unwrap();
                 assert_close(&tuned.activate(&rows, activation, flag).unwrap(), &want, 1e-6 * scale.max(1.0));
@@ -191,9 +199,11 @@ proptest! {
         shapes in vec((0..70usize, vec(0..3u32, 1..30)), 1..6),
         budget in 5..120usize,
         operand in elements(),
+        span in prop::option::of(1..70usize),
+        score_cap in prop::option::of(0.2..50f32),
     ) {
         let sequences = shapes.into_iter().map(|(stem, tail)| [vec![1; stem], tail].concat()).collect();
-        on_every_path(Attention { key_heads, group, head_size, sequences, budget, operand });
+        on_every_path(Attention { key_heads, group, head_size, sequences, budget, operand, span, score_cap });
     }
 
     #[test]
@@ -238,4 +248,15 @@ fn exp_keeps_its_stated_error_and_passes_nan_on() {
         assert!(error.abs() < 3e-7, "e^{x} is off by {error}");
     }
     assert!(math::exp::<Portable>(f32::NAN).is_nan());
+}
+
+#[test]
+fn a_soft_cap_is_a_scaled_tanh() {
+    let inputs: Vec<f32> = (-20_000..20_000).map(|step| (step as f32 / 2000.0).powi(3)).collect();
+    let mut capped = inputs.clone();
+    math::soft_cap::<Portable>(&mut capped, 0.5, 30.0);
+    for (x, got) in inputs.into_iter().zip(capped) {
+        let want = 30.0 * (f64::from(x) / 60.0).tanh();
+        assert!((f64::from(got) - want).abs() <= 1e-6 * want.abs(), "{x} gives {got}, not {want}");
+    }
 }
