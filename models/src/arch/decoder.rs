@@ -14,6 +14,7 @@ use super::{Config, Norm, Parameters, Rotation};
 use crate::Result;
 use crate::backend::{Backend, Query, Readout};
 use crate::instruments::{Operation, Profile, Stopwatch};
+use crate::load::Matrix;
 use crate::plan::{Place, Step};
 
 /// A loaded decoder, whatever its back end.
@@ -38,8 +39,9 @@ pub struct Decoder<B: Backend> {
 
 impl<B: Backend> Decoder<B> {
     pub fn load(backend: B, config: &Config, parameters: &Parameters) -> Result<Self> {
-        let head = backend.load_linear(parameters.head.as_ref().unwrap_or(&parameters.tokens))?;
-        let layers = parameters.layers.iter().map(|layer| layer.convert(|matrix| backend.load_linear(matrix)));
+        let load = |matrix: &Matrix| backend.load_linear(matrix).inspect(|_| parameters.checkpoint.base.release());
+        let head = load(parameters.head.as_ref().unwrap_or(&parameters.tokens))?;
+        let layers = parameters.layers.iter().map(|layer| layer.convert(load));
         Ok(Self {
             config: config.clone(),
             tokens: backend.load_table(&parameters.tokens, parameters.head.is_none().then_some(&head))?,

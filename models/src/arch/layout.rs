@@ -1,14 +1,16 @@
 //! Finds the decoder's parameters in a checkpoint, under each family's names and arrangement.
 
-use super::config::{Config, HeadNorm, LayerKind, Naming};
+use super::config::{Config, Experts, HeadNorm, LayerKind, Naming};
 use super::layer::{BlockNorms, FeedForward, Layer, Norm};
-use crate::Result;
+use crate::{Error, Result};
+use crate::error::refuse;
 use crate::load::{Checkpoint, Matrix};
 
 const GATED: [&str; 3] = ["gate_proj", "up_proj", "down_proj"];
 
 /// Every parameter, checked against the configuration's shapes but not yet read.
 pub struct Parameters<'a> {
+    pub checkpoint: &'a Checkpoint,
     pub tokens: Matrix<'a>,
     pub positions: Option<Matrix<'a>>,
     pub layers: Vec<Layer<Matrix<'a>>>,
@@ -23,6 +25,7 @@ impl<'a> Parameters<'a> {
             Naming::Llama | Naming::Phi3 | Naming::Mixtral => ("model.", "embed_tokens", "layers", "norm", "lm_head"),
             Naming::Gpt2 => ("transformer.", "wte", "h", "ln_f", "lm_head"),
             Naming::GptNeoX => ("gpt_neox.", "embed_in", "layers", "final_layer_norm", "embed_out"),
+            Naming::Gguf { .. } => ("", "token_embd", "blk", "output_norm", "output"),
         };
         // A checkpoint saved without its head drops the prefix, and one that also reads images has a longer one.
         let mut prefixes = [usual, "", "language_model.model.", "model.language_model."].into_iter();
@@ -30,24 +33,32 @@ impl<'a> Parameters<'a> {
         let mut heads = ["lm_head", "language_model.lm_head"].into_iter();
         let head = heads.find(|head| checkpoint.has(&format!("{head}.weight"))).unwrap_or(head);
         let scope = |path: String| Scope { config, checkpoint, path };
-        let (top, body) = (scope(String::new()), scope(prefix.to_owned()));
-        let head = || top.linear(head, config.vocabulary, config.hidden, false);
-        // Of two tied tensors a file keeps one, and it may be either.
-        let tokens = match body.linear(tokens, config.vocabulary, config.hidden, false) {
-            Err(error) if config.tied_head && !checkpoint.has(&format!("{prefix}{tokens}.weight")) => {
-                head().map_err(|_| error)?
-            }
-            found => found?,
+        let body = scope(prefix.to_owned());
+        let (tokens, head) = (format!("{prefix}{tokens}.weight"), format!("{head}.weight"));
+        // Of two tied tensors a file keeps one, and it may be either. An adapter may then change just one of them.
+        let kept = if checkpoint.has(&tokens) || !checkpoint.has(&head) { &tokens } else { &head };
+        let table = |name: &String| {
+            let stored = if config.tied_head { kept } else { name };
+            checkpoint.tied_matrix(name, stored, &[config.vocabulary, config.hidden], false)
         };
-        let learned_positions = || body.linear("wpe", config.window, config.hidden, false);
+        let tied = config.tied_head && !checkpoint.is_adapted(&tokens) && !checkpoint.is_adapted(&head);
+        let is_gguf = matches!(config.naming, Naming::Gguf { .. });
+        let learned_positions = || body.linear(if is_gguf { "position_embd" } else { "wpe" }, config.window, config.hidden, false);
         let layer = |(index, &kind): (usize, &LayerKind)| scope(format!("{prefix}{layers}.{index}.")).layer(kind);
-        Ok(Self {
-            tokens,
+        let parameters = Self {
+            checkpoint,
+            tokens: table(&tokens)?,
             positions: config.rotaries.is_empty().then(learned_positions).transpose()?,
             layers: config.layers.iter().enumerate().map(layer).collect::<Result<_>>()?,
             final_norm: body.norm(final_norm, config.hidden)?,
-            head: (!config.tied_head).then(head).transpose()?,
-        })
+            head: (!tied).then(|| table(&head)).transpose()?,
+        };
+        checkpoint.check_adapter()?;
+        // In GGUF a tensor's presence is a setting.
+        if let Some(name) = checkpoint.base.unused().find(|name| is_gguf && name.starts_with("blk.")) {
+            refuse!("the GGUF file has the tensor `{name}`, which is unsupported");
+        }
+        Ok(parameters)
     }
 
     pub fn matrices(&self) -> impl Iterator<Item = &Matrix<'a>> {
@@ -80,35 +91,54 @@ impl<'a> Scope<'_, 'a> {
             let norm = |present: bool, name: &str| present.then(|| self.norm(name, config.hidden)).transpose();
             Ok(BlockNorms { before: norm(config.norm_before, before)?, after: norm(config.norm_after, after)? })
         };
-        // `post_attention_layernorm` follows the attention's output where outputs are normed, and else the residual sum.
-        let (first, second) = match config.naming {
-            Naming::Gpt2 => ("ln_1", "ln_2"),
-            _ if config.norm_after => ("input_layernorm", "pre_feedforward_layernorm"),
-            _ => ("input_layernorm", "post_attention_layernorm"),
+        let [before_attention, after_attention, before_feed_forward, after_feed_forward, queries, keys] = match config.naming {
+            Naming::Gguf { .. } => ["attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm", "attn_q_norm", "attn_k_norm"],
+            Naming::Gpt2 => ["ln_1", "", "ln_2", "", "", ""],
+            _ => [
+                "input_layernorm",
+                "post_attention_layernorm",
+                if config.norm_after { "pre_feedforward_layernorm" } else { "post_attention_layernorm" },
+                "post_feedforward_layernorm",
+                "self_attn.q_norm",
+                "self_attn.k_norm",
+            ],
         };
         let (router, experts) = match config.experts.filter(|_| kind.routed) {
             None => (None, vec![self.feed_forward()?]),
-            Some(experts) => {
-                let (block, names) = match config.naming {
-                    Naming::Mixtral => ("block_sparse_moe", ["w1", "w3", "w2"]),
-                    _ => ("mlp", GATED),
-                };
-                let expert = |index| self.gated(&format!("{block}.experts.{index}"), names, experts.intermediate);
-                let router = self.linear(&format!("{block}.gate"), experts.count, config.hidden, false)?;
-                (Some(router), (0..experts.count).map(expert).collect::<Result<_>>()?)
-            }
+            Some(experts) => self.experts(experts).map(|(router, experts)| (Some(router), experts))?,
         };
         Ok(Layer {
-            attention_norms: block(first, "post_attention_layernorm")?,
+            attention_norms: block(before_attention, after_attention)?,
             query,
             key_value,
-            query_norm: head_norm("self_attn.q_norm", config.query_width())?,
-            key_norm: head_norm("self_attn.k_norm", config.key_width())?,
+            query_norm: head_norm(queries, config.query_width())?,
+            key_norm: head_norm(keys, config.key_width())?,
             output,
-            feed_forward_norms: block(second, "post_feedforward_layernorm")?,
+            feed_forward_norms: block(before_feed_forward, after_feed_forward)?,
             router,
             experts,
         })
+    }
+
+    /// The router, and the experts.
+    fn experts(&self, Experts { count, intermediate, .. }: Experts) -> Result<(Matrix<'a>, Vec<FeedForward<Matrix<'a>>>)> {
+        let hidden = self.config.hidden;
+        let (block, names) = match self.config.naming {
+            Naming::Gguf { .. } => {
+                let all = |name: &str, width, depth| {
+                    let all = self.checkpoint.matrix(&format!("{}ffn_{name}_exps.weight", self.path), &[count, width, depth], false)?;
+                    Ok::<_, Error>((0..count).map(move |index| all.select(index * width..(index + 1) * width)))
+                };
+                let expand = all("gate", intermediate, hidden)?.zip(all("up", intermediate, hidden)?);
+                let experts = expand.zip(all("down", hidden, intermediate)?);
+                let experts = experts.map(|((gate, up), contract)| FeedForward { expand: gate.stack(up), contract });
+                return Ok((self.linear("ffn_gate_inp", count, hidden, false)?, experts.collect()));
+            }
+            Naming::Mixtral => ("block_sparse_moe.", ["w1", "w3", "w2"]),
+            _ => ("mlp.", GATED),
+        };
+        let expert = |index| self.gated(&format!("{block}experts.{index}."), names, intermediate);
+        Ok((self.linear(&format!("{block}gate"), count, hidden, false)?, (0..count).map(expert).collect::<Result<_>>()?))
     }
 
     /// The projections to queries, to keys and values, and back.
@@ -135,6 +165,17 @@ impl<'a> Scope<'_, 'a> {
                 let part = |part: usize| (0..all).filter(move |row| row / head_size % 3 == part);
                 [fused.select(part(0)), fused.select(part(1).chain(part(2))), output("attention.dense")?]
             }
+            Naming::Gguf { interleaved } => {
+                let fused = match self.has("attn_qkv") {
+                    true => input("attn_qkv", all)?,
+                    false => input("attn_q", queries)?.stack(input("attn_k", keys)?).stack(input("attn_v", keys)?),
+                };
+                let stored = |row: usize| match (row % head_size, head_size / 2) {
+                    (place, half) if interleaved && row < queries + keys => row - place + place % half * 2 + place / half,
+                    _ => row,
+                };
+                split(fused.select((0..all).map(stored)), output("attn_output")?)
+            }
         })
     }
 
@@ -142,7 +183,12 @@ impl<'a> Scope<'_, 'a> {
         let Config { hidden, intermediate, feed_forward_bias, .. } = *self.config;
         let linear = |name, width, depth| self.linear(name, width, depth, feed_forward_bias);
         let (expand, contract) = match self.config.naming {
-            Naming::Llama | Naming::Mixtral => return self.gated("mlp", GATED, intermediate),
+            Naming::Llama | Naming::Mixtral => return self.gated("mlp.", GATED, intermediate),
+            Naming::Gguf { .. } if self.has("ffn_gate") => return self.gated("ffn_", ["gate", "up", "down"], intermediate),
+            Naming::Gguf { .. } => {
+                let width = if self.config.gated { 2 * intermediate } else { intermediate };
+                (linear("ffn_up", width, hidden), linear("ffn_down", hidden, intermediate))
+            }
             Naming::Phi3 => {
                 (linear("mlp.gate_up_proj", 2 * intermediate, hidden), linear("mlp.down_proj", hidden, intermediate))
             }
@@ -158,9 +204,13 @@ impl<'a> Scope<'_, 'a> {
 
     fn gated(&self, block: &str, [gate, up, down]: [&str; 3], width: usize) -> Result<FeedForward<Matrix<'a>>> {
         let Config { hidden, feed_forward_bias, .. } = *self.config;
-        let linear = |name, width, depth| self.linear(&format!("{block}.{name}"), width, depth, feed_forward_bias);
+        let linear = |name, width, depth| self.linear(&format!("{block}{name}"), width, depth, feed_forward_bias);
         let expand = linear(gate, width, hidden)?.stack(linear(up, width, hidden)?);
         Ok(FeedForward { expand, contract: linear(down, hidden, width)? })
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.checkpoint.has(&format!("{}{name}.weight", self.path))
     }
 
     fn vector(&self, name: &str, part: &str, width: usize) -> Result<Vec<f32>> {
@@ -168,14 +218,14 @@ impl<'a> Scope<'_, 'a> {
     }
 
     fn linear(&self, name: &str, width: usize, depth: usize, biased: bool) -> Result<Matrix<'a>> {
-        let mut matrix = self.checkpoint.matrix(&format!("{}{name}.weight", self.path), width, depth)?;
+        let mut matrix = self.checkpoint.matrix(&format!("{}{name}.weight", self.path), &[width, depth], false)?;
         matrix.bias = biased.then(|| self.vector(name, "bias", width)).transpose()?;
         Ok(matrix)
     }
 
     /// GPT-2 stores its projections with a row for each input.
     fn transposed(&self, name: &str, width: usize, depth: usize) -> Result<Matrix<'a>> {
-        let mut matrix = self.checkpoint.transposed(&format!("{}{name}.weight", self.path), width, depth)?;
+        let mut matrix = self.checkpoint.matrix(&format!("{}{name}.weight", self.path), &[depth, width], true)?;
         matrix.bias = Some(self.vector(name, "bias", width)?);
         Ok(matrix)
     }

@@ -102,11 +102,7 @@ impl Backend for DeviceBackend {
     }
 
     fn load_table(&self, matrix: &Matrix, _tied: Option<&Linear>) -> Result<Tensor> {
-        let mut values = vec![0.0; matrix.width() * matrix.depth];
-        for (row, values) in values.chunks_mut(matrix.depth).enumerate() {
-            matrix.read_row(row, values);
-        }
-        Ok(Tensor::from_vec(values, (matrix.width(), matrix.depth), &self.device)?)
+        Ok(Tensor::from_vec(matrix.values(), (matrix.width(), matrix.depth), &self.device)?)
     }
 
     fn embed(&self, table: &Tensor, ids: &[u32]) -> Result<Tensor> {

@@ -1,94 +1,65 @@
-//! Safetensors files, mapped into memory.
+//! A model's tensors, as an adapter changes them.
 
-use std::collections::HashMap;
-use std::fs::File;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use memmap2::Mmap;
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
-
-use super::{Element, Matrix};
+use super::Matrix;
+use super::adapter::{Adapter, AdapterFiles};
+use super::tensors::Tensors;
+use crate::Result;
 use crate::error::refuse;
-use crate::{Error, Result};
 
-struct Entry {
-    file: usize,
-    bytes: Range<usize>,
-    dtype: Dtype,
-    shape: Vec<usize>,
+#[derive(Clone)]
+pub struct WeightFiles {
+    pub shards: Vec<PathBuf>,
+    pub adapter: Option<AdapterFiles>,
 }
 
-/// The tensors of one or more shards. Dropping it releases the mappings.
+impl WeightFiles {
+    pub fn all(&self) -> Vec<PathBuf> {
+        self.shards.iter().chain(self.adapter.iter().map(|adapter| &adapter.weights)).cloned().collect()
+    }
+}
+
 pub struct Checkpoint {
-    files: Vec<Mmap>,
-    entries: HashMap<String, Entry>,
+    pub base: Tensors,
+    adapter: Option<Adapter>,
 }
 
 impl Checkpoint {
-    pub fn open(paths: &[PathBuf]) -> Result<Self> {
-        let mut checkpoint = Self { files: Vec::new(), entries: HashMap::new() };
-        for (file, path) in paths.iter().enumerate() {
-            let map = map(path).map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?;
-            let (header, metadata) = SafeTensors::read_metadata(&map).map_err(|error| damaged(path, &map, &error))?;
-            let start = size_of::<u64>() + header;
-            for (name, info) in metadata.tensors() {
-                let bytes = start + info.data_offsets.0..start + info.data_offsets.1;
-                checkpoint.entries.insert(name, Entry { file, bytes, dtype: info.dtype, shape: info.shape.clone() });
-            }
-            checkpoint.files.push(map);
-        }
-        Ok(checkpoint)
+    pub fn open(files: &WeightFiles) -> Result<Self> {
+        Ok(Self { base: Tensors::open(&files.shards)?, adapter: files.adapter.as_ref().map(Adapter::open).transpose()? })
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.entries.contains_key(name)
+        self.base.shape(name).is_some()
     }
 
-    pub fn matrix(&self, name: &str, width: usize, depth: usize) -> Result<Matrix<'_>> {
-        let (bytes, element) = self.tensor(name, &[width, depth])?;
-        Ok(Matrix::new(bytes, element, width, depth, false))
+    pub fn is_adapted(&self, name: &str) -> bool {
+        self.adapter.as_ref().is_some_and(|adapter| adapter.changes(name))
     }
 
-    pub fn transposed(&self, name: &str, width: usize, depth: usize) -> Result<Matrix<'_>> {
-        let (bytes, element) = self.tensor(name, &[depth, width])?;
-        Ok(Matrix::new(bytes, element, width, depth, true))
+    pub fn matrix(&self, name: &str, shape: &[usize], transposed: bool) -> Result<Matrix<'_>> {
+        self.tied_matrix(name, name, shape, transposed)
+    }
+
+    /// The tensor that plays the part of `name`, and that the base model stores as `stored`.
+    pub fn tied_matrix(&self, name: &str, stored: &str, shape: &[usize], transposed: bool) -> Result<Matrix<'_>> {
+        let matrix = self.base.matrix(stored, shape, transposed)?;
+        match &self.adapter {
+            Some(adapter) => adapter.apply(name, matrix, shape, transposed),
+            None => Ok(matrix),
+        }
     }
 
     pub fn vector(&self, name: &str, len: usize) -> Result<Vec<f32>> {
-        let (bytes, element) = self.tensor(name, &[len])?;
-        let mut values = vec![0.0; len];
-        Matrix::new(bytes, element, 1, len, false).read_row(0, &mut values);
-        Ok(values)
+        Ok(self.matrix(name, &[len], false)?.values())
     }
 
-    fn tensor(&self, name: &str, shape: &[usize]) -> Result<(&[u8], Element)> {
-        let Some(entry) = self.entries.get(name) else { refuse!("the weights have no tensor `{name}`") };
-        if entry.shape != shape {
-            refuse!("the tensor `{name}` has the shape {:?}, but config.json implies {shape:?}", entry.shape);
+    /// Call it once all parameters are found: an adapter that is only partly applied would be another model.
+    pub fn check_adapter(&self) -> Result<()> {
+        match self.adapter.as_ref().and_then(Adapter::unapplied) {
+            Some(name) => refuse!("the adapter's `{name}` fits no part of this model"),
+            None => Ok(()),
         }
-        let element = match entry.dtype {
-            Dtype::F32 => Element::F32,
-            Dtype::BF16 => Element::Bf16,
-            Dtype::F16 => Element::F16,
-            other => refuse!("the tensor `{name}` is {other}, which is unsupported; hepta reads F32, BF16 and F16"),
-        };
-        Ok((&self.files[entry.file][entry.bytes.clone()], element))
     }
-}
-
-#[allow(unsafe_code)]
-fn map(path: &Path) -> std::io::Result<Mmap> {
-    // SAFETY: the map is only read, and only while loading. As with any mapping, another process must not shorten
-    // the file meanwhile.
-    unsafe { Mmap::map(&File::open(path)?) }
-}
-
-fn damaged(path: &Path, bytes: &[u8], error: &SafeTensorError) -> Error {
-    let problem = if bytes.starts_with(b"version https://git-lfs") {
-        "is a Git LFS pointer, not the weights; run `git lfs pull`".to_owned()
-    } else {
-        format!("is cut off or damaged at {} bytes ({error}); download or copy it again", bytes.len())
-    };
-    Error::Input(format!("{} {problem}", path.display()))
 }

@@ -1,6 +1,10 @@
 //! A view of weights that are still in their file.
 
+use std::ops::Range;
+
 use half::{bf16, f16};
+
+use super::{LowRank, Quant};
 
 /// A floating-point format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,12 +20,30 @@ impl Element {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Floats(Element),
+    Blocks(Quant),
+}
+
+impl Encoding {
+    /// The bytes of this many weights, which must be whole blocks.
+    pub fn bytes(self, count: usize) -> usize {
+        match self {
+            Self::Floats(element) => count * element.bytes(),
+            Self::Blocks(quant) => count / quant.scheme().block * quant.scheme().bytes,
+        }
+    }
+}
+
 /// Little-endian values, `step` elements apart.
 #[derive(Clone, Copy)]
 struct Row<'a> {
     bytes: &'a [u8],
     step: usize,
-    element: Element,
+    encoding: Encoding,
+    /// An adapter's change, and which of its rows this is.
+    update: Option<(&'a LowRank, usize)>,
 }
 
 /// A projection, with a row of `depth` weights for each output.
@@ -33,11 +55,16 @@ pub struct Matrix<'a> {
 }
 
 impl<'a> Matrix<'a> {
-    /// Views `bytes` as `width` rows of `depth` values or, if `transposed`, as `depth` rows of `width`.
-    pub fn new(bytes: &'a [u8], element: Element, width: usize, depth: usize, transposed: bool) -> Self {
+    /// Views `bytes` as `width` rows of `depth` values or, for floats that are `transposed`, as `depth` rows of `width`.
+    pub fn new(bytes: &'a [u8], encoding: Encoding, width: usize, depth: usize, transposed: bool) -> Self {
         let (row_step, step) = if transposed { (1, width) } else { (depth, 1) };
-        let rows = (0..width).map(|row| Row { bytes: &bytes[row * row_step * element.bytes()..], step, element });
-        Self { rows: rows.collect(), depth, bias: None }
+        let row = |row| Row { bytes: &bytes[encoding.bytes(row * row_step)..], step, encoding, update: None };
+        Self { rows: (0..width).map(row).collect(), depth, bias: None }
+    }
+
+    pub fn updated(mut self, update: &'a LowRank) -> Self {
+        self.rows.iter_mut().enumerate().for_each(|(index, row)| row.update = Some((update, index)));
+        self
     }
 
     pub fn width(&self) -> usize {
@@ -49,10 +76,23 @@ impl<'a> Matrix<'a> {
         self.width() * (self.depth + usize::from(self.bias.is_some()))
     }
 
-    /// The narrowest format that holds every row exactly.
+    /// How the file holds the first row.
+    pub fn encoding(&self) -> Encoding {
+        self.rows[0].encoding
+    }
+
+    /// The narrowest floats that hold every row exactly.
     pub fn element(&self) -> Element {
-        let first = self.rows[0].element;
-        if self.rows.iter().all(|row| row.element == first) { first } else { Element::F32 }
+        match self.common_encoding(0..self.width()) {
+            Some(Encoding::Floats(element)) => element,
+            _ => Element::F32,
+        }
+    }
+
+    /// The encoding of some rows, if they have just one and are as in their file.
+    pub fn common_encoding(&self, rows: Range<usize>) -> Option<Encoding> {
+        let first = self.rows[rows.start].encoding;
+        self.rows[rows].iter().all(|row| row.encoding == first && row.update.is_none()).then_some(first)
     }
 
     /// This matrix's outputs followed by the other's.
@@ -65,6 +105,11 @@ impl<'a> Matrix<'a> {
     pub fn select(&self, outputs: impl Iterator<Item = usize> + Clone) -> Self {
         let bias = self.bias.as_ref().map(|bias| outputs.clone().map(|output| bias[output]).collect());
         Self { rows: outputs.map(|output| self.rows[output]).collect(), depth: self.depth, bias }
+    }
+
+    /// The file's bytes from the start of a row on.
+    pub fn row_bytes(&self, row: usize) -> &'a [u8] {
+        self.rows[row].bytes
     }
 
     /// Widens one row into `values`, which must be `depth` long.
@@ -81,10 +126,21 @@ impl<'a> Matrix<'a> {
             }
         }
         let row = self.rows[row];
-        match row.element {
-            Element::F32 => read(row, values, f32::from_le_bytes),
-            Element::Bf16 => read(row, values, |bytes| bf16::from_le_bytes(bytes).to_f32()),
-            Element::F16 => read(row, values, |bytes| f16::from_le_bytes(bytes).to_f32()),
+        match row.encoding {
+            Encoding::Floats(Element::F32) => read(row, values, f32::from_le_bytes),
+            Encoding::Floats(Element::Bf16) => read(row, values, |bytes| bf16::from_le_bytes(bytes).to_f32()),
+            Encoding::Floats(Element::F16) => read(row, values, |bytes| f16::from_le_bytes(bytes).to_f32()),
+            Encoding::Blocks(quant) => quant.dequantise(row.bytes, values),
         }
+        if let Some((update, index)) = row.update {
+            update.add_row(index, values);
+        }
+    }
+
+    /// All weights, row by row.
+    pub fn values(&self) -> Vec<f32> {
+        let mut values = vec![0.0; self.width() * self.depth];
+        values.chunks_mut(self.depth).enumerate().for_each(|(row, values)| self.read_row(row, values));
+        values
     }
 }

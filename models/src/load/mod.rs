@@ -1,13 +1,20 @@
-//! A model's files, from a folder or the hub, and the tensors in them.
+//! A model's files, from a folder, the hub or Ollama's store, and the tensors in them.
 
+mod adapter;
 mod checkpoint;
 mod files;
+mod gguf;
 mod hub;
 mod matrix;
+mod ollama;
+mod quant;
+mod tensors;
 #[cfg(test)]
 mod tests;
 
-pub use checkpoint::Checkpoint;
+use adapter::LowRank;
+pub use checkpoint::{Checkpoint, WeightFiles};
 pub use files::ModelFiles;
 pub use hub::{DownloadProgress, Hub};
-pub use matrix::{Element, Matrix};
+pub use matrix::{Element, Encoding, Matrix};
+pub use quant::{Quant, Scheme};

@@ -55,7 +55,7 @@ fn a_configuration_that_cannot_be_honoured_is_refused_by_name() {
         ("num_attention_heads", json!(0), "`num_attention_heads` to 0"),
         ("num_key_value_heads", json!(4), "not a multiple"),
         ("vocab_size", json!("many"), "bad `vocab_size`"),
-        ("intermediate_size", json!(64), "[70, 48], but config.json implies [64, 48]"),
+        ("intermediate_size", json!(64), "[70, 48], but the configuration implies [64, 48]"),
         ("tie_word_embeddings", json!(false), "no tensor `lm_head.weight`"),
     ];
     for (family, key, value, want) in

@@ -28,7 +28,7 @@ pub struct Tokenizer {
 impl Tokenizer {
     pub fn open(files: &ModelFiles, chat: Chat) -> Result<Self> {
         let model = files.config()?;
-        let config = Config::parse(&model)?;
+        let config = Config::of(files, &model)?;
         let definition = files.text("tokenizer.json")?.ok_or_else(|| files.missing("tokenizer.json"))?;
         let mut inner = parse(&definition)?;
         let settings = files.json("tokenizer_config.json")?.unwrap_or_default();

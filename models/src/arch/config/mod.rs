@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use self::fields::Fields;
 use super::rotary::Rotary;
-use crate::Result;
+use crate::{Error, ModelFiles, Result};
 use crate::error::refuse;
 use crate::load::Element;
 
@@ -23,6 +23,8 @@ pub enum Naming {
     Mixtral,
     Gpt2,
     GptNeoX,
+    /// Whatever the family. The two halves of each query and key head may be interleaved.
+    Gguf { interleaved: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -105,6 +107,14 @@ pub struct Config {
 }
 
 impl Config {
+    /// `json` is the model's `config.json`.
+    pub fn of(files: &ModelFiles, json: &Value) -> Result<Self> {
+        let Some(interleaved) = files.gguf_interleaved() else { return Self::parse(json) };
+        let config = Self::parse(json).map_err(|error| Error::Input(error.to_string().replace("config.json", "the GGUF metadata")))?;
+        // The conversion has already added the one.
+        Ok(Self { naming: Naming::Gguf { interleaved }, gain_from_one: false, ..config })
+    }
+
     /// A setting that would change the mathematics and is not implemented is refused by name.
     pub fn parse(json: &Value) -> Result<Self> {
         let fields = Fields::new(json);

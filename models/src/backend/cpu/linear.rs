@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::CpuBackend;
 use super::buffer::Rows;
 use super::packed::{Packed, round};
+use super::quantised::Quantised;
 use super::simd::Simd;
 use super::tile::{self, Block, Format, Operands, Strided, TILE_ROWS};
 use crate::load::Element;
@@ -15,6 +16,9 @@ const PANEL_WORDS: usize = 48 * 1024;
 const ROW_BLOCK: usize = 8 * TILE_ROWS;
 /// From this many rows on, widening 16-bit weights once beats widening them in every tile.
 const WIDEN_FROM_ROWS: usize = 16 * TILE_ROWS;
+/// The most words decoded at a time for a few rows, and the depth that such a part is a multiple of.
+const DECODED_WORDS: usize = 3 * 1024;
+const LONGEST_GROUP: usize = 32;
 const TASK_COLUMNS: usize = 64;
 const TASKS_PER_THREAD: usize = 4;
 
@@ -63,13 +67,14 @@ impl<S: Simd> CpuBackend<S> {
 
     /// Fills `out` with `left` times the weights from `column` on, which starts a panel, plus their bias.
     pub(super) fn multiply(&self, left: Strided, weights: &Packed, column: usize, mut out: Block) {
-        match weights.element {
-            Element::Bf16 if self.multiplies_pairs(weights) => {
+        match (&weights.quantised, weights.element) {
+            (Some(quantised), _) => self.decoded_panels(left, weights, quantised, column, &mut out),
+            (_, Element::Bf16) if self.multiplies_pairs(weights) => {
                 self.panels::<tile::Bf16Dot>(left, weights, column, &mut out)
             }
-            Element::Bf16 => self.panels::<tile::Bf16>(left, weights, column, &mut out),
-            Element::F16 => self.panels::<tile::F16>(left, weights, column, &mut out),
-            Element::F32 => self.panels::<tile::F32>(left, weights, column, &mut out),
+            (_, Element::Bf16) => self.panels::<tile::Bf16>(left, weights, column, &mut out),
+            (_, Element::F16) => self.panels::<tile::F16>(left, weights, column, &mut out),
+            (_, Element::F32) => self.panels::<tile::F32>(left, weights, column, &mut out),
         }
         if let Some(bias) = &weights.bias {
             for row in 0..out.rows() {
@@ -116,6 +121,38 @@ impl<S: Simd> CpuBackend<S> {
                             self.panel::<F>(operands, out, next);
                         }
                     }
+                }
+            }
+        }
+    }
+
+    /// Decodes part of a panel at a time and multiplies all rows by it: a few rows by a part that fits the first-level
+    /// cache, and many by a longer one, which spares reloading their sums.
+    fn decoded_panels(&self, left: Strided, weights: &Packed, quantised: &Quantised, first_column: usize, out: &mut Block) {
+        let (width, rows, pairs) = (weights.panel_width, out.rows(), self.multiplies_pairs(weights));
+        let (line_depths, many) = (1 + usize::from(pairs), rows > 2 * TILE_ROWS);
+        let passes = (weights.lines() * width).div_ceil(if many { PANEL_WORDS } else { DECODED_WORDS });
+        let pass_depths = weights.depth.div_ceil(passes).next_multiple_of(LONGEST_GROUP);
+        let mut decoded = self.buffers.rows(1, pass_depths / line_depths * width);
+        for column in (0..out.columns()).step_by(width) {
+            let panel = (first_column + column) / width;
+            for depth in (0..weights.depth).step_by(pass_depths) {
+                let depths = depth..weights.depth.min(depth + pass_depths);
+                let lines = depths.len() / line_depths;
+                quantised.decode(self.simd, panel, depths, decoded.row_mut(0));
+                if self.operand != Element::F32 && !pairs {
+                    let (words, operand) = (&mut decoded.row_mut(0)[..lines * width], self.operand);
+                    self.simd.enable(
+                        #[inline(always)]
+                        || words.iter_mut().for_each(|word| *word = round(*word, operand)),
+                    );
+                }
+                let right = Strided { words: decoded.row(0), stride: width };
+                let operands = Operands { left: left.from(0, depth / line_depths), right, lines, resume: depth > 0 };
+                let next = if many && depth == 0 { quantised.panel_words(panel + 1) } else { &[] };
+                match out.part(0..rows, column..column + width) {
+                    out if pairs => self.panel::<tile::Bf16Dot>(operands, out, next),
+                    out => self.panel::<tile::F32>(operands, out, next),
                 }
             }
         }

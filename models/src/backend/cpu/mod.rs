@@ -10,6 +10,7 @@ mod neon;
 mod packed;
 mod pages;
 pub mod peak;
+mod quantised;
 pub mod simd;
 #[cfg(test)]
 mod tests;
@@ -90,7 +91,7 @@ impl<S: Simd> CpuBackend<S> {
     }
 
     fn pack(&self, matrix: &Matrix, operand: Element) -> Arc<Packed> {
-        Arc::new(Packed::new(matrix, operand, S::PANEL_VECTORS * S::LANES))
+        Arc::new(Packed::new(matrix, operand, S::PANEL_VECTORS * S::LANES, S::NATIVE_BF16))
     }
 
     /// Runs `work` on each row in parallel. Mark it `#[inline(always)]`, or it misses the instruction set.

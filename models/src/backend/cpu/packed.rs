@@ -4,11 +4,14 @@ use half::{bf16, f16};
 use rayon::prelude::*;
 
 use super::buffer::Aligned;
+use super::quantised::Quantised;
 use crate::load::{Element, Matrix};
 
 /// A weight matrix cut into panels of output columns. Each panel is a run of lines; see `tile::Format`.
 pub struct Packed {
     words: Aligned,
+    /// If there is one, `words` is empty, and `element` is what it is decoded to.
+    pub quantised: Option<Quantised>,
     pub element: Element,
     pub width: usize,
     pub depth: usize,
@@ -20,8 +23,13 @@ pub struct Packed {
 
 impl Packed {
     /// Packs `matrix`, rounded to `operand`. Under f32 a 16-bit checkpoint stays 16-bit: widening it is exact.
-    pub fn new(matrix: &Matrix, operand: Element, panel_width: usize) -> Self {
-        let (width, depth) = (matrix.width(), matrix.depth);
+    pub fn new(matrix: &Matrix, operand: Element, panel_width: usize, native_bf16: bool) -> Self {
+        let (width, depth, bias) = (matrix.width(), matrix.depth, matrix.bias.clone());
+        let pairs = native_bf16 && operand == Element::Bf16;
+        if let quantised @ Some(_) = Quantised::new(matrix, panel_width, pairs) {
+            let element = if pairs { Element::Bf16 } else { Element::F32 };
+            return Self { words: Aligned::default(), quantised, element, width, depth, panel_width, exact: true, bias };
+        }
         let stored = if operand == Element::F32 { matrix.element() } else { operand };
         let element = if depth.is_multiple_of(2) { stored } else { Element::F32 };
         let panel_words = depth * element.bytes() / 4 * panel_width;
@@ -35,7 +43,7 @@ impl Packed {
             }
         });
         let exact = stored == matrix.element();
-        Self { words, element, width, depth, panel_width, exact, bias: matrix.bias.clone() }
+        Self { words, quantised: None, element, width, depth, panel_width, exact, bias }
     }
 
     /// Lines in each panel.
@@ -55,6 +63,9 @@ impl Packed {
 
     /// One output column's weights, which for an embedding table are one token's vector.
     pub fn read_column(&self, column: usize, values: &mut [f32]) {
+        if let Some(quantised) = &self.quantised {
+            return quantised.read_column(column / self.panel_width, column % self.panel_width, values);
+        }
         let (panel, width, column) = (self.from(column, 0), self.panel_width, column % self.panel_width);
         let halves: &[u16] = bytemuck::cast_slice(panel);
         for (depth, value) in values.iter_mut().enumerate() {

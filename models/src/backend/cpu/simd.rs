@@ -43,6 +43,15 @@ pub trait Simd: Copy + Send + Sync + 'static {
         bf16_pairs(values, words);
     }
 
+    /// Widens f16 values, a whole number of vectors of them.
+    #[inline(always)]
+    fn widen_halves(self, halves: &[u16], values: &mut [f32]) {
+        for (halves, values) in halves.chunks_exact(Self::LANES).zip(values.chunks_exact_mut(Self::LANES)) {
+            // SAFETY: each chunk holds `LANES` values.
+            unsafe { self.store(values.as_mut_ptr(), self.load_f16(halves.as_ptr())) }
+        }
+    }
+
     /// Hints that the cache line at `address`, which need not be valid, will be read soon.
     #[inline(always)]
     fn prefetch(self, _address: *const f32) {}

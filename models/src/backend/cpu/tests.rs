@@ -8,6 +8,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::arch::{LayerKind, Rotary};
 use crate::backend::device::DeviceBackend;
+use crate::load::{Encoding, Quant};
 use crate::plan::{Scheduler, Sequence};
 use crate::testing::{fixture, read_json, seeded};
 
@@ -30,6 +31,26 @@ fn noise(seed: u64, count: usize) -> Vec<f32> {
     bytes.as_chunks::<4>().0.iter().map(|&word| i32::from_le_bytes(word) as f32 / i32::MAX as f32).collect()
 }
 
+/// Weights of a size up to about one. Blocks are random bytes, drawn again until their scales allow that.
+fn random_weights(encoding: Encoding, seed: u64, count: usize) -> Vec<u8> {
+    let encode = |value: f32| match encoding {
+        Encoding::Floats(Element::Bf16) => half::bf16::from_f32(value).to_le_bytes().to_vec(),
+        Encoding::Floats(Element::F16) => half::f16::from_f32(value).to_le_bytes().to_vec(),
+        _ => value.to_le_bytes().to_vec(),
+    };
+    let Encoding::Blocks(quant) = encoding else { return noise(seed, count).into_iter().flat_map(encode).collect() };
+    let (scheme, mut random) = (quant.scheme(), blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof());
+    let mut bytes = vec![0; encoding.bytes(count)];
+    for block in bytes.chunks_exact_mut(scheme.bytes) {
+        let mut values = vec![f32::NAN; scheme.block];
+        while !values.iter().all(|value| value.abs() < 1.0) {
+            random.fill(block);
+            quant.dequantise(block, &mut values);
+        }
+    }
+    bytes
+}
+
 fn both<S: Simd>(tuned: &CpuBackend<S>, values: &[f32], width: usize) -> (Rows, Tensor) {
     let count = values.len() / width;
     let rows = tuned.make_rows(count, width, |index, row| row.copy_from_slice(&values[index * width..][..width]));
@@ -50,7 +71,7 @@ struct Product {
     rows: usize,
     depth: usize,
     width: usize,
-    stored: Element,
+    stored: Encoding,
     operand: Element,
     seed: u64,
 }
@@ -60,13 +81,8 @@ impl WithSimd for Product {
 
     fn with<S: Simd>(self, simd: S) {
         let Self { rows, depth, width, stored, operand, seed } = self;
-        let encode = |value: f32| match stored {
-            Element::F32 => value.to_le_bytes().to_vec(),
-            Element::Bf16 => half::bf16::from_f32(value).to_le_bytes().to_vec(),
-            Element::F16 => half::f16::from_f32(value).to_le_bytes().to_vec(),
-        };
-        let bytes: Vec<u8> = noise(seed, width * depth).into_iter().flat_map(encode).collect();
-        let mut matrix = Matrix::new(&bytes, stored, width, depth, seed % 3 == 0);
+        let (bytes, is_float) = (random_weights(stored, seed, width * depth), matches!(stored, Encoding::Floats(_)));
+        let mut matrix = Matrix::new(&bytes, stored, width, depth, is_float && seed % 3 == 0);
         matrix.bias = (seed % 2 == 0).then(|| noise(seed + 1, width));
         let (tuned, plain) =
             (CpuBackend::new(simd, &config(), operand), DeviceBackend::new(&config(), operand).unwrap());
@@ -188,7 +204,23 @@ proptest! {
         operand in elements(),
         seed in 0..1000u64,
     ) {
-        on_every_path(Product { rows, depth, width, stored, operand, seed });
+        on_every_path(Product { rows, depth, width, stored: Encoding::Floats(stored), operand, seed });
+    }
+
+    #[test]
+    fn quantised_products_match_the_twin(
+        rows in prop_oneof![1..8usize, 8..30usize],
+        blocks in 1..8usize,
+        width in 1..100usize,
+        quant in {
+            use Quant::*;
+            prop::sample::select(vec![Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2K, Q3K, Q4K, Q5K, Q6K])
+        },
+        operand in elements(),
+        seed in 0..1000u64,
+    ) {
+        let depth = blocks * quant.scheme().block;
+        on_every_path(Product { rows, depth, width, stored: Encoding::Blocks(quant), operand, seed });
     }
 
     #[test]
