@@ -34,7 +34,7 @@ impl Figures {
         let start = std::time::Instant::now();
         workload.warm_up(model)?;
         let warm_up_seconds = start.elapsed().as_secs_f64();
-        let mut meter = Meter::start();
+        let mut meter = Meter::start(&model.loops());
         let series = workload.run(model, &mut |done| {
             meter.read();
             progress(done);

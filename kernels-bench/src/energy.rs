@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use hepta_models::instruments::Loops;
 use nvml_wrapper::Nvml;
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +15,20 @@ const POWERCAP: &str = "/sys/class/powercap";
 pub struct Power {
     /// All packages and their memory.
     pub processor_watts: Option<f64>,
-    /// Why there is no figure for the processors.
+    /// The GPU that the model runs on.
+    pub gpu_watts: Option<f64>,
+    /// Why there is no figure for the device that the model runs on. The other one's is then left out too.
     pub reason: Option<String>,
-    /// Each GPU that counts its energy.
-    pub gpu_watts: Vec<f64>,
+}
+
+impl Power {
+    /// The sum, and the counters that it comes from.
+    pub fn watts(&self) -> Option<(f64, &'static str)> {
+        match (self.processor_watts, self.gpu_watts) {
+            (Some(processors), Some(gpu)) => Some((processors + gpu, "RAPL and NVML")),
+            (processors, gpu) => processors.zip(Some("RAPL")).or(gpu.zip(Some("NVML"))),
+        }
+    }
 }
 
 /// One RAPL counter, in microjoules.
@@ -51,26 +62,47 @@ fn zones(powercap: &Path) -> Result<Vec<Zone>, String> {
     if zones.is_empty() { Err("this machine has no RAPL energy counters".into()) } else { Ok(zones) }
 }
 
-/// Millijoules since the driver loaded; none for a GPU too old to count them.
-fn gpu_counts(library: &Nvml) -> Vec<Option<u64>> {
-    let count = |index: u32| library.device_by_index(index).ok()?.total_energy_consumption().ok();
-    (0..library.device_count().unwrap_or(0)).map(count).collect()
+struct GpuCounter {
+    library: Nvml,
+    uuid: String,
+    before: u64,
+}
+
+impl GpuCounter {
+    /// None for a GPU that is not NVIDIA's, or is too old to count.
+    fn start(library: Option<Nvml>, uuid: Option<&str>) -> Option<Self> {
+        let counter = Self { library: library?, uuid: uuid?.into(), before: 0 };
+        Some(Self { before: counter.millijoules()?, ..counter })
+    }
+
+    fn millijoules(&self) -> Option<u64> {
+        self.library.device_by_uuid(&self.uuid).ok()?.total_energy_consumption().ok()?.checked_sub(self.before)
+    }
 }
 
 pub struct Meter {
     zones: Result<Vec<Zone>, String>,
-    gpus: Option<(Vec<Option<u64>>, Nvml)>,
+    on_gpu: bool,
+    gpu: Option<GpuCounter>,
     start: Instant,
 }
 
 impl Meter {
-    pub fn start() -> Self {
-        Self::with(Path::new(POWERCAP), Nvml::init().ok())
+    /// For a model that runs where these loops do.
+    pub fn start(loops: &Loops) -> Self {
+        let meter = Self::with(Path::new(POWERCAP));
+        let Loops::Gpu(gpu) = loops else { return meter };
+        meter.and_gpu(GpuCounter::start(Nvml::init().ok(), gpu.uuid()))
     }
 
-    fn with(powercap: &Path, library: Option<Nvml>) -> Self {
-        let gpus = library.map(|library| (gpu_counts(&library), library));
-        Self { zones: zones(powercap), gpus, start: Instant::now() }
+    fn with(powercap: &Path) -> Self {
+        Self { zones: zones(powercap), on_gpu: false, gpu: None, start: Instant::now() }
+    }
+
+    fn and_gpu(mut self, gpu: Option<GpuCounter>) -> Self {
+        self.read();
+        self.zones.iter_mut().flatten().for_each(|zone| zone.total = 0);
+        Self { on_gpu: true, gpu, start: Instant::now(), ..self }
     }
 
     /// Call it every few minutes, so that no RAPL counter can wrap twice unseen.
@@ -97,9 +129,16 @@ impl Meter {
             0 => Err("the RAPL energy counters do not advance".to_owned()),
             microjoules => Ok(microjoules as f64 / 1e6 / seconds),
         });
-        let counts = self.gpus.into_iter().flat_map(|(before, library)| before.into_iter().zip(gpu_counts(&library)));
-        let gpu_watts = counts.filter_map(|(before, after)| Some(after?.checked_sub(before?)? as f64 / 1e3 / seconds));
-        Power { processor_watts: processor.clone().ok(), reason: processor.err(), gpu_watts: gpu_watts.collect() }
+        match self.gpu.and_then(|gpu| gpu.millijoules()).map(|millijoules| millijoules as f64 / 1e3 / seconds) {
+            None if self.on_gpu => {
+                Power { reason: Some("this GPU's energy cannot be read".into()), ..Power::default() }
+            }
+            gpu_watts => Power {
+                processor_watts: processor.clone().ok(),
+                gpu_watts,
+                reason: processor.err().filter(|_| !self.on_gpu),
+            },
+        }
     }
 }
 
@@ -126,10 +165,10 @@ mod tests {
                 std::fs::write(zone.join("energy_uj"), format!("{joules}000000\n")).unwrap();
             }
         };
-        assert!(Meter::with(folder.path(), None).stop().reason.unwrap().contains("no RAPL"));
+        assert!(Meter::with(folder.path()).stop().reason.unwrap().contains("no RAPL"));
         set(90);
-        assert!(Meter::with(folder.path(), None).stop().reason.unwrap().contains("do not advance"));
-        let mut meter = Meter::with(folder.path(), None);
+        assert!(Meter::with(folder.path()).stop().reason.unwrap().contains("do not advance"));
+        let mut meter = Meter::with(folder.path());
         set(60);
         meter.read();
         set(95);
@@ -143,8 +182,7 @@ mod tests {
         const LIBRARY: &str = "
             int nvmlInit_v2(void) { return 0; }
             int nvmlShutdown(void) { return 0; }
-            int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return 0; }
-            int nvmlDeviceGetHandleByIndex_v2(unsigned index, unsigned long *device) { *device = index + 1; return 0; }
+            int nvmlDeviceGetHandleByUUID(const char *uuid, unsigned long *device) { *device = uuid[4] - '0'; return 0; }
             int nvmlDeviceGetTotalEnergyConsumption(unsigned long device, unsigned long long *millijoules) {
                 static unsigned long long total;
                 return device == 1 ? (*millijoules = total += 600000, 0) : 3;
@@ -154,7 +192,11 @@ mod tests {
         let mut compiler = std::process::Command::new("cc");
         compiler.args(["-shared", "-fPIC", "-o", "nvml.so", "nvml.c"]).current_dir(&folder);
         assert!(compiler.status().unwrap().success());
-        let library = Nvml::builder().lib_path(folder.path().join("nvml.so").as_os_str()).init().unwrap();
-        assert_eq!(Meter::with(folder.path(), Some(library)).over(2.0).gpu_watts, [300.0]);
+        let power = |uuid| {
+            let library = Nvml::builder().lib_path(folder.path().join("nvml.so").as_os_str()).init().unwrap();
+            Meter::with(folder.path()).and_gpu(GpuCounter::start(Some(library), Some(uuid))).over(2.0)
+        };
+        assert_eq!([power("GPU-1").watts(), power("GPU-2").watts()], [Some((300.0, "NVML")), None]);
+        assert!(power("GPU-2").reason.unwrap().contains("GPU"));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use hepta_models::instruments::{Demand, Footprint, Lengths, Loops, Operation, StepShape};
+use hepta_models::instruments::{CpuLoops, Demand, Footprint, GpuLoops, Lengths, Loops, Operation, StepShape};
 use hepta_models::{Dtype, Error, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -64,7 +64,7 @@ impl Peaks {
     }
 }
 
-/// What some threads of this machine reach at best, on one kernel path.
+/// What a GPU reaches at best, or some threads on one kernel path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     pub peak_flops: Peaks,
@@ -77,9 +77,24 @@ pub struct Machine {
 
 impl Machine {
     pub fn measure(loops: Loops, threads: usize, effort: Effort) -> Result<Self> {
+        let trials = if effort == Effort::Brief { 3 } else { 20 };
+        match loops {
+            Loops::Cpu(loops) => Self::of_processor(loops, threads, trials),
+            Loops::Gpu(loops) => Self::of_gpu(&loops, trials),
+        }
+    }
+
+    fn of_gpu(loops: &GpuLoops, trials: usize) -> Result<Self> {
+        let (plain, peak) =
+            (loops.multiply(Dtype::F32, trials)?, |dtype| loops.multiply(dtype, trials).map(|rates| best(&rates)));
+        let peak_flops = Peaks { f32: best(&plain), bf16: peak(Dtype::Bf16)?, f16: peak(Dtype::F16)? };
+        let spread = Summary::of(plain).map_or(0.0, |summary| summary.spread);
+        Ok(Self { peak_flops, bytes_per_second: best(&loops.copy(trials)?), spread, processor_share: None })
+    }
+
+    fn of_processor(loops: CpuLoops, threads: usize, trials: usize) -> Result<Self> {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         let pool = pool.map_err(|error| Error::Failure(format!("cannot start threads: {error}")))?;
-        let trials = if effort == Effort::Brief { 3 } else { 20 };
         let rates = |work: &(dyn Fn(usize, Instant) -> f64 + Sync)| -> Vec<f64> {
             let trial = |_| {
                 let start = Instant::now();
@@ -90,7 +105,6 @@ impl Machine {
         let multiply = |dtype: Dtype| {
             rates(&|_, start| std::iter::from_fn(|| (start.elapsed() < TRIAL).then(|| loops.multiply(dtype))).sum())
         };
-        let best = |rates: &[f64]| rates.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
 
         let (start, before) = (Instant::now(), processor_seconds());
         let plain = multiply(Dtype::F32);
@@ -116,6 +130,10 @@ impl Machine {
         let least = |operation| self.roofline(dtype).seconds(footprint.operation(operation, step));
         Operation::ALL.into_iter().map(least).sum()
     }
+}
+
+fn best(rates: &[f64]) -> f64 {
+    rates.iter().copied().fold(f64::MIN_POSITIVE, f64::max)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::arch::{Config, LayerKind};
-use crate::instruments::{Operation, Profile, StepShape};
+use crate::instruments::{Operation, Profile, SourceShape, StepShape};
 
 /// Tokens fed to the model, and the arithmetic that they took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,9 +83,12 @@ impl LayerPrices {
 /// FLOPs for each unit of a decoder's work.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Prices {
-    /// The layers but the last, and the last.
+    /// The layers that every row goes through, and the last one of a model with no encoder.
     early: LayerPrices,
     last: LayerPrices,
+    /// Any encoder's layers, and the decoder's attention to it.
+    encoder: LayerPrices,
+    cross: LayerPrices,
     /// One row's vocabulary projection.
     head: u128,
     /// The keys that a query of a sliding layer sees at most.
@@ -94,8 +97,11 @@ pub(crate) struct Prices {
 
 impl Prices {
     pub fn new(config: &Config) -> Self {
-        let (early, last) = config.layers.split_at(config.layers.len() - 1);
+        let (early, last) = config.layers.split_at(config.layers.len() - usize::from(config.encoder.is_none()));
+        let plain = |count: Option<usize>| LayerPrices::new(config, &vec![LayerKind::default(); count.unwrap_or(0)]);
         Self {
+            encoder: plain(config.encoder.map(|encoder| encoder.layers)),
+            cross: plain(config.encoder.map(|_| config.layers.len())),
             early: LayerPrices::new(config, early),
             last: LayerPrices::new(config, last),
             head: 2 * config.hidden as u128 * config.vocabulary as u128,
@@ -103,26 +109,30 @@ impl Prices {
         }
     }
 
-    /// One sequence alone, through all of every layer, with `read` of its `fed` rows reaching the head.
-    pub fn alone(&self, fed: usize, read: usize) -> Cost {
-        let all_read = self.step(&StepShape::sequence(0, fed, fed, self.span));
-        Cost { flops: all_read.flops - (fed - read) as u128 * self.head, ..all_read }
+    /// One sequence alone, through all of every layer, with `read` of its `fed` rows reaching the head. The first
+    /// `source` of those rows go to the encoder.
+    pub fn alone(&self, source: usize, fed: usize, read: usize) -> Cost {
+        let rows = fed - source;
+        let source = SourceShape { rows: source, pairs: source * source, cross_pairs: source * rows };
+        let all_read = self.step(&StepShape { source, ..StepShape::sequence(0, rows, rows, self.span) });
+        Cost { flops: all_read.flops - (rows - read) as u128 * self.head, ..all_read }
     }
 
     /// Rows that are not read stop after the last layer's keys and values.
     pub fn operation(&self, operation: Operation, shape: &StepShape) -> u128 {
-        let total = |price: fn(&LayerPrices) -> u128, early: usize, last: usize| {
-            price(&self.early) * early as u128 + price(&self.last) * last as u128
+        let StepShape { source, rows, read, full, sliding } = *shape;
+        let total = |price: fn(&LayerPrices) -> u128, counts: [usize; 4]| -> u128 {
+            let layers = [&self.early, &self.last, &self.encoder, &self.cross];
+            layers.into_iter().zip(counts).map(|(layers, count)| price(layers) * count as u128).sum()
         };
-        let StepShape { rows, read, full, sliding } = *shape;
         match operation {
-            Operation::KeyValue => total(|layers| layers.key_value, rows, rows),
-            Operation::Query | Operation::Output => total(|layers| layers.query, rows, read),
-            Operation::Expand => total(|layers| layers.expand, rows, read),
-            Operation::Contract => total(|layers| layers.contract, rows, read),
+            Operation::KeyValue => total(|layers| layers.key_value, [rows, rows, source.rows, source.rows]),
+            Operation::Query | Operation::Output => total(|layers| layers.query, [rows, read, source.rows, rows]),
+            Operation::Expand => total(|layers| layers.expand, [rows, read, source.rows, 0]),
+            Operation::Contract => total(|layers| layers.contract, [rows, read, source.rows, 0]),
             Operation::Attention => {
-                total(|layers| layers.full_key, full.pairs, full.read_pairs)
-                    + total(|layers| layers.sliding_key, sliding.pairs, sliding.read_pairs)
+                total(|layers| layers.full_key, [full.pairs, full.read_pairs, source.pairs, source.cross_pairs])
+                    + total(|layers| layers.sliding_key, [sliding.pairs, sliding.read_pairs, 0, 0])
             }
             Operation::Head => self.head * read as u128,
             Operation::Norm | Operation::Store | Operation::Activation => 0,
@@ -131,7 +141,7 @@ impl Prices {
 
     pub fn step(&self, shape: &StepShape) -> Cost {
         let flops = Operation::ALL.iter().map(|&operation| self.operation(operation, shape)).sum();
-        Cost { tokens: shape.rows as u64, flops }
+        Cost { tokens: (shape.rows + shape.source.rows) as u64, flops }
     }
 
     /// The distinct keys that a step reads in a layer, on average.
@@ -143,6 +153,6 @@ impl Prices {
 
     /// The fraction of a plain row's work that reading it adds, for progress estimates.
     pub fn read_share(&self) -> f64 {
-        self.head as f64 / self.alone(1, 0).flops as f64
+        self.head as f64 / self.alone(0, 1, 0).flops as f64
     }
 }

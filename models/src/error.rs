@@ -11,6 +11,9 @@ pub enum Error {
     /// The model's output for the request at `index` held a NaN or an infinity.
     #[error("the model's scores are not finite; its weights may be damaged, or overflow in this dtype")]
     NotFinite { index: usize },
+    /// The device has too little memory even for the smallest step.
+    #[error("the device ran out of memory; try shorter prompts, --dtype bf16, or --device cpu")]
+    OutOfMemory,
     /// Anything else: the network, the disk, a library.
     #[error("{0}")]
     Failure(String),
@@ -42,7 +45,11 @@ impl Error {
 
 impl From<candle_core::Error> for Error {
     fn from(error: candle_core::Error) -> Self {
-        Self::Failure(error.to_string())
+        // candle passes on its libraries' errors only as text.
+        const EXHAUSTED: [&str; 3] =
+            ["CUDA_ERROR_OUT_OF_MEMORY", "CUBLAS_STATUS_ALLOC_FAILED", "Failed to create metal resource: Buffer"];
+        let text = error.to_string();
+        if EXHAUSTED.iter().any(|sign| text.contains(sign)) { Self::OutOfMemory } else { Self::Failure(text) }
     }
 }
 

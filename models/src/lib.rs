@@ -13,6 +13,7 @@ mod error;
 pub mod instruments;
 mod load;
 mod local;
+mod memory;
 mod model;
 mod plan;
 mod request;
@@ -31,5 +32,5 @@ pub use model::{Description, Model, Sink, Tokenize};
 pub use request::{
     Alternative, Finish, GenerateRequest, Generation, Message, Request, Response, Sampling, Score, ScoreRequest, Text,
 };
-pub use settings::{Chat, Dtype, Kernel, Settings};
+pub use settings::{Chat, Device, Dtype, Kernel, Settings};
 pub use text::Tokenizer;

@@ -3,24 +3,24 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use crate::arch::{Config, Decoder, Forward, Parameters};
+use crate::arch::{self, Config, Forward, Parameters};
 use crate::backend::Query;
 use crate::backend::cpu::simd::Simd;
 use crate::backend::cpu::{self, CpuBackend, WithSimd};
-use crate::backend::device::DeviceBackend;
+use crate::backend::device::{DeviceBackend, Gpu};
 use crate::engine::{Batch, Limits};
 use crate::error::refuse;
-use crate::instruments::{Footprint, Instruments, Loops, Profile, Rehearsal};
-use crate::load::{Checkpoint, Element};
+use crate::instruments::{CpuLoops, Footprint, GpuLoops, Instruments, Loops, Profile, Rehearsal};
+use crate::load::{Checkpoint, Element, Encoding, Matrix, WeightFiles};
+use crate::memory::{self, Needs};
 use crate::plan::Step;
 use crate::{
-    Description, Dtype, Kernel, Model, ModelFiles, Request, Result, Settings, Sink, Tokenize, Tokenizer, Work, threads,
+    Description, Device, Dtype, Kernel, Model, ModelFiles, Request, Result, Settings, Sink, Tokenize, Tokenizer, Work,
+    threads,
 };
 
 /// Part of every fingerprint. Raise it with any change that alters a bit of an answer, so that caches let go.
 pub(crate) const NUMERICS_VERSION: u32 = 1;
-const DEFAULT_BATCH_TOKENS: usize = 510;
-const SMALLEST_DEFAULT_CACHE_BYTES: u64 = 1 << 30;
 
 /// Opening checks every file and setting. The weights load at the first answer.
 pub struct LocalModel {
@@ -33,47 +33,60 @@ pub struct LocalModel {
 }
 
 struct Weights {
-    files: Vec<PathBuf>,
+    files: WeightFiles,
+    gpu: Option<Gpu>,
     kernel: Kernel,
     operand: Element,
+    needs: Needs,
     decoder: Option<Box<dyn Forward>>,
 }
 
 impl Weights {
     /// The decoder, loaded if need be.
     fn decoder(&mut self, config: &Config) -> Result<&mut dyn Forward> {
-        let decoder = match &mut self.decoder {
-            Some(decoder) => decoder,
-            empty => empty.insert(load(config, &self.files, self.kernel, self.operand)?),
-        };
-        Ok(decoder.as_mut())
+        let decoder = self.decoder.take().map_or_else(|| self.load(config), Ok)?;
+        Ok(self.decoder.insert(decoder).as_mut())
     }
+
+    fn load(&self, config: &Config) -> Result<Box<dyn Forward>> {
+        self.needs.check(free_bytes(&self.gpu))?;
+        let (checkpoint, operand) = (Checkpoint::open(&self.files)?, self.operand);
+        let parameters = &Parameters::find(config, &checkpoint)?;
+        match &self.gpu {
+            Some(gpu) => arch::load(DeviceBackend::on(gpu.tensors.clone(), config, operand), config, parameters),
+            None => cpu::dispatch(self.kernel, LoadTuned { config, parameters, operand })
+                .unwrap_or_else(|| arch::load(DeviceBackend::twin(config, operand), config, parameters)),
+        }
+    }
+}
+
+fn free_bytes(gpu: &Option<Gpu>) -> u64 {
+    gpu.as_ref().map_or_else(memory::free_on_host, |gpu| gpu.free_bytes)
 }
 
 impl LocalModel {
     pub fn open(files: &ModelFiles, settings: &Settings) -> Result<Self> {
-        let kernel = choose_kernel(settings.kernel)?;
+        let forces_kernel = settings.device == Device::Auto && settings.kernel != Kernel::Auto;
+        Self::open_on(Gpu::open(if forces_kernel { Device::Cpu } else { settings.device })?, files, settings)
+    }
+
+    pub(crate) fn open_on(gpu: Option<Gpu>, files: &ModelFiles, settings: &Settings) -> Result<Self> {
+        let kernel = choose_kernel(settings.kernel, gpu.is_some())?;
         if settings.batch_tokens == Some(0) || settings.threads == Some(0) {
             refuse!("the number of threads and of batch tokens must be at least 1");
         }
         let tokenizer = Tokenizer::open(files, settings.chat)?;
-        let config = &tokenizer.config;
-        let weights = files.weights()?;
+        let (config, weights) = (&tokenizer.config, files.weights()?);
         let checkpoint = Checkpoint::open(&weights)?;
         let parameters = Parameters::find(config, &checkpoint)?;
+        let (dtype, operand) = choose_dtype(settings.dtype, &parameters, kernel, gpu.as_ref())?;
+        let (needs, free) = (Needs::new(&parameters, operand, gpu.is_some()), free_bytes(&gpu));
 
-        let stored = parameters.layers[0].experts[0].expand.element();
-        let natively_bf16 = kernel == Kernel::Avx512Bf16 && stored == Element::Bf16;
-        let (dtype, operand) = match settings.dtype {
-            Dtype::Bf16 => (Dtype::Bf16, Element::Bf16),
-            Dtype::Auto if natively_bf16 => (Dtype::Bf16, Element::Bf16),
-            Dtype::F16 => (Dtype::F16, Element::F16),
-            Dtype::F32 | Dtype::Auto => (Dtype::F32, Element::F32),
-        };
-        let (dtype, kernel_name) = (dtype.to_string(), kernel.to_string());
-        let text_hash = tokenizer.hash.to_string();
-        let identity =
-            serde_json::json!([NUMERICS_VERSION, std::env::consts::ARCH, config, text_hash, dtype, kernel_name]);
+        let (dtype, kernel_name, gpu_name) =
+            (dtype.to_string(), kernel.to_string(), gpu.as_ref().map(|gpu| gpu.name.clone()));
+        let (text, adapter) = (tokenizer.hash.to_string(), weights.adapter.as_ref().map(|adapter| &adapter.settings));
+        let arithmetic = serde_json::json!([NUMERICS_VERSION, std::env::consts::ARCH, dtype, kernel_name, gpu_name]);
+        let identity = serde_json::json!([arithmetic, config, text, adapter]);
         let threads = threads::pool(settings.threads)?;
         let description = Description {
             architecture: config.model_type.clone(),
@@ -82,22 +95,23 @@ impl LocalModel {
             revision: files.revision(),
             dtype,
             kernel: kernel_name,
+            device: gpu.as_ref().map_or(Device::Cpu, |gpu| gpu.device).to_string(),
+            gpu: gpu_name,
             chat: tokenizer.uses_chat(),
             threads: threads.current_num_threads(),
-            batch_tokens: settings.batch_tokens.unwrap_or(DEFAULT_BATCH_TOKENS),
+            batch_tokens: settings.batch_tokens.unwrap_or(needs.batch_tokens(config, free)),
             fingerprint: blake3::hash(identity.to_string().as_bytes()).to_string(),
         };
-        let cached = cpu::attention_element(config, operand, kernel == Kernel::Avx512Bf16);
+        let cached =
+            if gpu.is_some() { operand } else { cpu::attention_element(config, operand, kernel == Kernel::Avx512Bf16) };
         let limits = Limits {
             batch_tokens: description.batch_tokens,
             position_bytes: config.position_bytes(cached),
             cache_bytes: settings.cache_bytes,
-            // A byte for each parameter is half of what 16-bit weights take.
-            default_cache_bytes: SMALLEST_DEFAULT_CACHE_BYTES.max(description.parameters),
+            default_cache_bytes: needs.cache_bytes(free),
         };
-        let held = if operand == Element::F32 { stored } else { operand };
-        let footprint = Footprint::new(config, held, operand, limits);
-        let weights = Weights { files: weights, kernel, operand, decoder: None };
+        let footprint = Footprint::new(config, needs.bytes_a_weight, operand, limits);
+        let weights = Weights { files: weights, gpu, kernel, operand, needs, decoder: None };
         Ok(Self { tokenizer, description, weights, footprint, limits, threads })
     }
 }
@@ -112,7 +126,7 @@ impl Model for LocalModel {
     }
 
     fn weight_files(&self) -> Vec<PathBuf> {
-        self.weights.files.clone()
+        self.weights.files.all()
     }
 
     fn answer(&mut self, requests: &[Request], sink: &mut dyn Sink) -> Result<Work> {
@@ -125,7 +139,7 @@ impl Model for LocalModel {
             let checked = Instant::now();
             let decoder = self.weights.decoder(&self.tokenizer.config)?;
             let load = checked.elapsed();
-            let computed = batch.run(decoder, sink)?;
+            let computed = batch.run(decoder, &mut self.limits, sink)?;
             Ok(Work { computed, load, inference: start.elapsed() - load, profile: decoder.take_profile() })
         })
     }
@@ -134,8 +148,9 @@ impl Model for LocalModel {
         self.weights.decoder = None;
     }
 
+    /// The latency fit knows only a decoder's steps.
     fn instruments(&mut self) -> Option<&mut dyn Instruments> {
-        Some(self)
+        self.tokenizer.config.encoder.is_none().then_some(self)
     }
 }
 
@@ -145,7 +160,10 @@ impl Instruments for LocalModel {
     }
 
     fn loops(&self) -> Loops {
-        Loops::new(self.weights.kernel)
+        self.weights
+            .gpu
+            .as_ref()
+            .map_or(Loops::Cpu(CpuLoops::new(self.weights.kernel)), |gpu| Loops::Gpu(GpuLoops::new(gpu)))
     }
 
     fn load(&mut self) -> Result<Duration> {
@@ -157,10 +175,18 @@ impl Instruments for LocalModel {
         let config = &self.tokenizer.config;
         assert!(rows > 0 && context + rows <= config.window, "a timed step lies within the window");
         threads::awake(&mut self.threads, || {
-            let decoder = self.weights.decoder(config)?;
+            let (step, queries) = (Step::stand_in(context, rows, config.vocabulary), vec![Query::default(); rows]);
+            let (gpu, decoder) = (self.weights.gpu.clone(), self.weights.decoder(config)?);
             decoder.take_profile();
-            decoder.forward(&Step::stand_in(context, rows, config.vocabulary), &vec![Query::default(); rows])?;
-            Ok(decoder.take_profile())
+            let start = Instant::now();
+            decoder.forward(&step, &queries, &|| {})?;
+            let (time, queued) = (start.elapsed(), decoder.take_profile());
+            let Some(gpu) = gpu else { return Ok(queued) };
+            // Waiting after each operation slows a GPU down, so that second pass gives only their shares.
+            decoder.forward(&step, &queries, &|| drop(gpu.tensors.synchronize()))?;
+            let mut profile = Profile::default();
+            profile.add_shared(time, &[decoder.take_profile()]);
+            Ok(profile)
         })
     }
 
@@ -169,9 +195,11 @@ impl Instruments for LocalModel {
     }
 }
 
-fn choose_kernel(wanted: Kernel) -> Result<Kernel> {
+fn choose_kernel(wanted: Kernel, on_gpu: bool) -> Result<Kernel> {
     let supported = cpu::supported();
     match wanted {
+        Kernel::Auto | Kernel::Candle if on_gpu => Ok(Kernel::Candle),
+        kernel if on_gpu => refuse!("the {kernel} kernel is for the CPU, and a GPU was asked for"),
         Kernel::Auto => Ok(supported[0]),
         kernel if kernel == Kernel::Candle || supported.contains(&kernel) => Ok(kernel),
         kernel => {
@@ -179,6 +207,19 @@ fn choose_kernel(wanted: Kernel) -> Result<Kernel> {
             refuse!("this processor cannot run the {kernel} kernel; it can run {} and candle", names.join(", "))
         }
     }
+}
+
+fn choose_dtype(wanted: Dtype, parameters: &Parameters, kernel: Kernel, gpu: Option<&Gpu>) -> Result<(Dtype, Element)> {
+    let native = gpu.map_or(kernel == Kernel::Avx512Bf16, |gpu| gpu.multiplies_bf16);
+    let largest = parameters.projections().max_by_key(|matrix| matrix.count()).map(Matrix::encoding);
+    let is_coarse = matches!(largest, Some(Encoding::Floats(Element::Bf16) | Encoding::Blocks(_)));
+    Ok(match (wanted, gpu) {
+        (Dtype::Bf16, Some(gpu)) if !native => refuse!("the {} cannot multiply bf16; try --dtype f16", gpu.name),
+        (Dtype::Bf16, _) => (Dtype::Bf16, Element::Bf16),
+        (Dtype::Auto, _) if native && is_coarse => (Dtype::Bf16, Element::Bf16),
+        (Dtype::F16, _) => (Dtype::F16, Element::F16),
+        (Dtype::F32 | Dtype::Auto, _) => (Dtype::F32, Element::F32),
+    })
 }
 
 /// Loads a tuned decoder for whichever instruction set it is given.
@@ -192,15 +233,6 @@ impl WithSimd for LoadTuned<'_> {
     type Output = Result<Box<dyn Forward>>;
 
     fn with<S: Simd>(self, simd: S) -> Self::Output {
-        Ok(Box::new(Decoder::load(CpuBackend::new(simd, self.config, self.operand), self.config, self.parameters)?))
-    }
-}
-
-fn load(config: &Config, weights: &[PathBuf], kernel: Kernel, operand: Element) -> Result<Box<dyn Forward>> {
-    let checkpoint = Checkpoint::open(weights)?;
-    let parameters = &Parameters::find(config, &checkpoint)?;
-    match cpu::dispatch(kernel, LoadTuned { config, parameters, operand }) {
-        Some(tuned) => tuned,
-        None => Ok(Box::new(Decoder::load(DeviceBackend::new(config, operand)?, config, parameters)?)),
+        arch::load(CpuBackend::new(simd, self.config, self.operand), self.config, self.parameters)
     }
 }

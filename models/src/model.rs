@@ -81,8 +81,11 @@ pub struct Description {
     pub revision: Option<String>,
     pub dtype: String,
     pub kernel: String,
+    /// `cpu`, `cuda:N` or `metal`, and the name of any GPU.
+    pub device: String,
+    pub gpu: Option<String>,
     pub chat: bool,
-    /// These two change the time that an answer takes, and never the answer.
+    /// These two change the time that an answer takes, and on the CPU never the answer.
     pub threads: usize,
     pub batch_tokens: usize,
     /// A hash of all that decides an answer besides the weights and the request.

@@ -62,6 +62,8 @@ pub struct GenerateRequest {
     pub stop: Vec<String>,
     /// Whether to go on past an end token, as timing a fixed length needs.
     pub ignore_eos: bool,
+    /// Whether a reasoning model may think before it replies to a conversation. With `options` it never does.
+    pub thinking: bool,
     pub sampling: Sampling,
     /// Labels, such as `A`, whose probability of coming next is wanted too, with or without a leading space.
     pub options: Vec<String>,
@@ -77,6 +79,7 @@ impl GenerateRequest {
             max_tokens,
             stop: Vec::new(),
             ignore_eos: false,
+            thinking: true,
             sampling: Sampling::default(),
             options: Vec::new(),
             top_logprobs: 0,
@@ -133,11 +136,12 @@ pub struct Score {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Generation {
+    /// What follows any thinking block.
     pub text: String,
     pub finish: Finish,
     /// Log-probability of the tokens behind `text`, from the raw logits whatever the sampling settings.
     pub logprob: f64,
-    /// The same of every token generated: the probability of this text and of its ending here.
+    /// The same of every token from there on: the probability of this text and of its ending here.
     pub total_logprob: f64,
     pub prompt_tokens: usize,
     /// Every token generated, an end token or a stop string's tokens included.
@@ -151,11 +155,14 @@ pub struct Generation {
 /// Why generation ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Finish {
     Stop,
     #[default]
     Length,
     Eos,
+    /// It ended inside a thinking block, so there is no answer.
+    Thinking,
 }
 
 /// A token that the model considered at one position.

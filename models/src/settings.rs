@@ -29,7 +29,7 @@ macro_rules! spelled {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Dtype {
-    /// bf16 where the weights are bf16 and the processor multiplies it natively, else f32.
+    /// bf16 where the weights are bf16 or quantised and the device multiplies it natively, else f32.
     #[default]
     Auto,
     F32,
@@ -61,7 +61,7 @@ pub enum Kernel {
     Avx2,
     Neon,
     Portable,
-    /// candle tensors: the slow, plain twin that the others are tested against.
+    /// candle tensors: what a GPU runs, and on the CPU the slow, plain twin that the others are tested against.
     Candle,
 }
 spelled!(Kernel {
@@ -74,9 +74,48 @@ spelled!(Kernel {
     Candle => "candle",
 });
 
+/// Where a model runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// A GPU if the build and the machine have one and no kernel is forced, else the CPU.
+    #[default]
+    Auto,
+    Cpu,
+    Cuda(usize),
+    Metal,
+}
+
+impl FromStr for Device {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match (text, text.strip_prefix("cuda:").map(str::parse)) {
+            ("auto", _) => Ok(Self::Auto),
+            ("cpu", _) => Ok(Self::Cpu),
+            ("cuda", _) => Ok(Self::Cuda(0)),
+            ("metal", _) => Ok(Self::Metal),
+            (_, Some(Ok(index))) => Ok(Self::Cuda(index)),
+            _ => Err(format!("`{text}` is not one of auto, cpu, cuda, cuda:N, metal")),
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => formatter.write_str("auto"),
+            Self::Cpu => formatter.write_str("cpu"),
+            Self::Cuda(index) => write!(formatter, "cuda:{index}"),
+            Self::Metal => formatter.write_str("metal"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Settings {
+    pub device: Device,
     pub dtype: Dtype,
     pub chat: Chat,
     pub kernel: Kernel,

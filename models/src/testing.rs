@@ -6,6 +6,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::backend::device::Gpu;
 use crate::{Hub, LocalModel, Model, ModelFiles, Request, Response, Result, Settings, Work};
 
 pub const FAMILIES: [&str; 15] = [
@@ -25,6 +26,8 @@ pub const FAMILIES: [&str; 15] = [
     "mixtral",
     "qwen3_moe",
 ];
+
+pub const T5: [&str; 2] = ["t5", "t5_gated"];
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
@@ -70,4 +73,17 @@ pub fn try_answer(
 
 pub fn answer(folder: &impl AsRef<Path>, settings: &Settings, requests: &[Request]) -> Vec<Response> {
     try_answer(folder, settings, requests).unwrap().0
+}
+
+/// Repeatable values in -1..1.
+pub fn noise(seed: u64, count: usize) -> Vec<f32> {
+    let mut bytes = vec![0; 4 * count];
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
+    bytes.as_chunks::<4>().0.iter().map(|&word| i32::from_le_bytes(word) as f32 / i32::MAX as f32).collect()
+}
+
+/// candle's CPU device in a GPU's place. It multiplies f16, and not bf16.
+pub fn stand_in_gpu(free_bytes: u64) -> Gpu {
+    let (tensors, device) = (candle_core::Device::Cpu, crate::Device::Cuda(0));
+    Gpu { tensors, device, name: "stand-in".into(), uuid: None, multiplies_bf16: false, free_bytes }
 }

@@ -96,19 +96,20 @@ impl Adapter<'_> {
         let prompt = self.prompt;
         if prompt.method.is_separate() {
             let options = || instance.references.iter().map(|option| option.text.as_str().into()).collect();
-            let score = |text: &str| Request::Score(ScoreRequest::new(self.context(text), options()));
-            let mut requests = vec![score(text)];
+            let score = |context: Text| Request::Score(ScoreRequest::new(context, options()));
+            let mut requests = vec![score(self.input(instance, shots, text)?)];
             if prompt.method == Method::SeparateCalibrated {
-                requests
-                    .push(score(&prompt.render(&Instance { input: "Answer:".into(), ..Instance::default() }, &[])?));
+                let blank = Instance { input: "Answer:".into(), ..Instance::default() };
+                requests.push(score(self.input(&blank, &[], &prompt.render(&blank, &[])?)?));
             }
             return Ok(requests);
         }
         let converses =
             !instance.messages.is_empty() && self.tokenizer.uses_chat() && prompt.method == Method::Generation;
-        let input = if converses { self.conversation(instance, shots) } else { self.wrap(text) };
+        let input = if converses { self.conversation(instance, shots) } else { self.input(instance, shots, text)? };
         let mut request = GenerateRequest::new(input, prompt.max_tokens);
         (request.sampling.temperature, request.sampling.top_p) = (prompt.temperature, prompt.top_p);
+        request.thinking = prompt.thinking;
         let outputs = if prompt.method == Method::Joint {
             request.options = prompt.labels(instance.references.len())?;
             1
@@ -127,25 +128,36 @@ impl Adapter<'_> {
         Ok((0..outputs).map(sample).collect())
     }
 
-    fn wrap(&self, text: &str) -> Text {
-        match self.tokenizer.uses_chat() {
-            true => Text::Chat(vec![Message { role: "user".into(), content: text.into() }]),
-            false => text.into(),
+    /// The prompt as the model takes it. With nothing to ask, scoring an option is plain language modelling, which is
+    /// never templated.
+    fn input(&self, instance: &Instance, shots: &[&Instance], text: &str) -> Result<Text> {
+        let (prompt, scores) = (self.prompt, self.prompt.method.is_separate());
+        if scores && text.trim_end().is_empty() || !self.tokenizer.uses_chat() && prompt.system.is_empty() {
+            return Ok(text.into());
         }
-    }
-
-    /// With nothing to ask, scoring an option is plain language modelling, which is never templated.
-    fn context(&self, text: &str) -> Text {
-        let asked = text.trim_end();
-        if self.tokenizer.uses_chat() && !asked.is_empty() { self.wrap(asked) } else { text.into() }
+        if !self.tokenizer.uses_chat() {
+            return Ok(Text::Plain(format!("{}\n\n{text}", prompt.system)));
+        }
+        let turns = if prompt.shots_as_turns { prompt.turns(instance, shots)? } else { vec![text.into()] };
+        let roles = ["user", "assistant"].into_iter().cycle();
+        let system = Some(("system", prompt.system.clone())).filter(|(_, system)| !system.is_empty());
+        let message = |(role, content): (&str, String)| Message {
+            role: role.into(),
+            content: if scores { content.trim_end().into() } else { content },
+        };
+        Ok(Text::Chat(system.into_iter().chain(roles.zip(turns)).map(message).collect()))
     }
 
     /// The instance's own turns, with one system message and any shots as earlier turns.
     fn conversation(&self, instance: &Instance, shots: &[&Instance]) -> Text {
         let is_system = |message: &&Message| message.role == "system";
         let own = instance.messages.iter().take_while(is_system).map(|message| message.content.as_str());
-        let system: Vec<&str> =
-            own.chain([self.prompt.instructions.trim_end()]).filter(|part| !part.is_empty()).collect();
+        let system: Vec<&str> = [self.prompt.system.as_str()]
+            .into_iter()
+            .chain(own)
+            .chain([self.prompt.instructions.trim_end()])
+            .filter(|part| !part.is_empty())
+            .collect();
         let mut turns = Vec::from_iter(
             (!system.is_empty()).then(|| Message { role: "system".into(), content: system.join("\n\n") }),
         );

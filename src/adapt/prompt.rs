@@ -61,6 +61,10 @@ pub struct Substitution {
 #[serde(deny_unknown_fields)]
 pub struct Prompt {
     pub method: Method,
+    pub system: String,
+    /// For a chat model: whether each shot is a turn and its reply, and whether it may think before it answers.
+    pub shots_as_turns: bool,
+    pub thinking: bool,
     pub global_prefix: String,
     pub global_suffix: String,
     pub instructions: String,
@@ -101,6 +105,9 @@ impl Prompt {
         };
         Self {
             method,
+            system: String::new(),
+            shots_as_turns: false,
+            thinking: true,
             global_prefix: String::new(),
             global_suffix: String::new(),
             instructions: String::new(),
@@ -211,6 +218,18 @@ impl Prompt {
         };
         blocks.push(self.question(instance)? + tail);
         self.substitute(format!("{}{}{suffix}", self.global_prefix, blocks.join(&self.instance_prefix)))
+    }
+
+    /// Each shot's question and answer, then the instance's question. What opens the prompt opens the first turn.
+    pub fn turns(&self, instance: &Instance, shots: &[&Instance]) -> Result<Vec<String>> {
+        let mut layout = Self { global_suffix: String::new(), ..self.clone() };
+        let mut turns = Vec::new();
+        for shot in shots {
+            turns.extend([layout.render(shot, &[])?.trim_end().into(), self.substitute(self.answer(shot)?)?]);
+            (layout.global_prefix, layout.instructions) = Default::default();
+        }
+        turns.push(Self { global_suffix: self.global_suffix.clone(), ..layout }.render(instance, &[])?);
+        Ok(turns)
     }
 
     fn question(&self, instance: &Instance) -> Result<String> {

@@ -90,7 +90,7 @@ impl Arguments {
             [only] => vec![self.measure(only, &hub)?],
             several => {
                 for choice in several {
-                    self.workload(&choice.open(&hub)?, &hub).with_context(|| format!("model {}", choice.name))?;
+                    self.workload(&mut choice.open(&hub)?, &hub).with_context(|| format!("model {}", choice.name))?;
                 }
                 several.iter().enumerate().map(measure_apart).collect::<Result<_>>()?
             }
@@ -104,7 +104,7 @@ impl Arguments {
     fn measure(&self, choice: &ModelChoice, hub: &Hub) -> Result<Benchmark> {
         let context = || format!("model {}", choice.name);
         let (mut identity, mut model) = choice.identify(hub)?;
-        let workload = self.workload(&model, hub).with_context(context)?;
+        let workload = self.workload(&mut model, hub).with_context(context)?;
         let open = |out: &PathBuf| anyhow::Ok((Store::create(out)?, Cache::open(self.cache.as_ref().unwrap_or(out))?));
         let mut results = self.out.as_ref().map(open).transpose()?;
         identity.weights = results.as_mut().map(|(_, cache)| cache.hash_files(&model.weight_files())).transpose()?;
@@ -128,7 +128,10 @@ impl Arguments {
         Ok(benchmark)
     }
 
-    fn workload(&self, model: &LocalModel, hub: &Hub) -> Result<Workload> {
+    fn workload(&self, model: &mut LocalModel, hub: &Hub) -> Result<Workload> {
+        if model.instruments().is_none() {
+            refuse!("`hepta bench` cannot time an encoder-decoder; `hepta infer --stats` gives its time and FLOPs");
+        }
         let scenarios = self.scenarios.resolve(self.entry.iter().map(|entry| (entry.as_str(), Path::new(""))))?;
         if self.entry.is_none() {
             return Ok(Workload::Grid(self.grid(model)?));

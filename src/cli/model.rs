@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hepta_models::{Chat, Dtype, Hub, Kernel, LocalModel, Model, ModelFiles, Settings, Tokenizer};
+use hepta_models::{Chat, Device, Dtype, Hub, Kernel, LocalModel, Model, ModelFiles, Settings, Tokenizer};
 
 use crate::error::{bad_input, refuse, unknown};
 use crate::metrics::parse_amount;
@@ -21,9 +21,9 @@ pub struct EngineFlags {
     /// Whether prompts go through the chat template: auto, on or off
     #[arg(long, default_value = "auto")]
     chat: Chat,
-    /// Where models run: auto or cpu
-    #[arg(long, default_value = "auto", value_parser = parse_device)]
-    device: String,
+    /// Where models run: auto, cpu, cuda, cuda:N or metal
+    #[arg(long, default_value = "auto")]
+    device: Device,
     /// Force a kernel path: auto, avx512-bf16, avx512, avx2, neon, portable or candle
     #[arg(long, default_value = "auto", env = "HEPTA_KERNEL")]
     kernel: Kernel,
@@ -41,14 +41,6 @@ pub struct EngineFlags {
     offline: bool,
 }
 
-fn parse_device(text: &str) -> Result<String, String> {
-    match text {
-        "auto" | "cpu" => Ok(text.into()),
-        _ if text.starts_with("cuda") || text == "metal" => Err("this version of hepta runs on the CPU only".into()),
-        _ => Err("expected auto or cpu".into()),
-    }
-}
-
 /// `GB` is a power of 1000; `GiB` and a bare `G` are powers of 1024.
 fn parse_size(text: &str) -> Result<u64, String> {
     let parts = regex!(r"(?i)^([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])(i?b)?|b?)$")
@@ -64,6 +56,9 @@ fn parse_size(text: &str) -> Result<u64, String> {
 pub struct ModelChoice {
     pub name: String,
     source: String,
+    /// A GGUF file within the source.
+    file: Option<String>,
+    adapter: Option<String>,
     settings: Settings,
     training: Training,
 }
@@ -97,12 +92,12 @@ impl EngineFlags {
         let mut settings = Settings::default();
         (settings.dtype, settings.chat, settings.kernel) = (self.dtype, self.chat, self.kernel);
         (settings.threads, settings.batch_tokens) = (self.threads(), self.batch_tokens.map(NonZeroUsize::get));
-        settings.cache_bytes = self.cache_memory;
-        let first_setting = regex!(r",\w+=").find(model).filter(|_| !Path::new(model).is_dir());
+        (settings.device, settings.cache_bytes) = (self.device, self.cache_memory);
+        let first_setting = regex!(r",\w+=").find(model).filter(|_| !Path::new(model).exists());
         let (source, own) = model.split_at(first_setting.map_or(model.len(), |found| found.start()));
         let naming = regex!(",training_[^,]*").replace_all(own, "");
         let mut name = format!("{}{naming}", if source.len() > 1 { source.trim_end_matches('/') } else { source });
-        let mut training = Training::default();
+        let (mut training, mut file, mut adapter) = (Training::default(), None, None);
         let mut apply = |setting: &str| {
             match setting.split_once('=').unwrap_or((setting, "")) {
                 (key, "") => refuse!("the setting `{key}` needs a value"),
@@ -111,14 +106,15 @@ impl EngineFlags {
                 ("chat", value) => settings.chat = value.parse().map_err(bad_input)?,
                 ("training_flops", value) => training.flops = Some(parse_amount(value).map_err(bad_input)?),
                 ("training_co2_kg", value) => training.co2_kg = Some(parse_amount(value).map_err(bad_input)?),
-                (key @ ("adapter" | "file" | "served"), _) => {
-                    refuse!("this version of hepta does not support `{key}=`")
-                }
+                ("file", value) => file = Some(value.into()),
+                ("adapter", value) if adapter.is_none() => adapter = Some(value.into()),
+                ("adapter", _) => refuse!("a model takes one adapter"),
+                ("served", _) => refuse!("this version of hepta does not support `served=`"),
                 (key, _) => {
                     return Err(unknown(
                         "setting",
                         key,
-                        ["name", "dtype", "chat", "training_flops", "training_co2_kg"],
+                        ["name", "adapter", "file", "dtype", "chat", "training_flops", "training_co2_kg"],
                     ));
                 }
             }
@@ -126,9 +122,9 @@ impl EngineFlags {
         };
         own.split(',').skip(1).try_for_each(&mut apply).with_context(|| format!("model {source}"))?;
         if source.contains("://") {
-            refuse!("this version of hepta does not support served models; give a hub id or a folder");
+            refuse!("this version of hepta does not support served models; give a hub id, a folder or a GGUF file");
         }
-        Ok(ModelChoice { name, source: source.into(), settings, training })
+        Ok(ModelChoice { name, source: source.into(), file, adapter, settings, training })
     }
 }
 
@@ -139,7 +135,11 @@ impl ModelChoice {
     }
 
     fn with_files<T>(&self, hub: &Hub, open: impl FnOnce(&ModelFiles) -> hepta_models::Result<T>) -> Result<T> {
-        ModelFiles::open(&self.source, hub)
+        let base = match &self.file {
+            Some(file) => ModelFiles::open_gguf(&self.source, file, hub),
+            None => ModelFiles::open(&self.source, hub),
+        };
+        base.and_then(|base| self.adapter.iter().try_fold(base, |base, adapter| base.with_adapter(adapter, hub)))
             .and_then(|files| open(&files))
             .with_context(|| format!("model {}", self.source))
     }
@@ -165,13 +165,11 @@ impl ModelChoice {
     /// Says what the `auto` settings came to.
     pub fn announce(&self, model: &dyn Model) {
         let model = model.description();
-        eprintln!(
-            "{}: {} on the CPU, {} kernel, chat template {}",
-            self.name,
-            model.dtype,
-            model.kernel,
-            if model.chat { "on" } else { "off" }
-        );
+        let place = match &model.gpu {
+            Some(gpu) => format!("{} ({gpu}), {} tokens a step", model.device, model.batch_tokens),
+            None => format!("the CPU, {} kernel", model.kernel),
+        };
+        eprintln!("{}: {} on {place}, chat template {}", self.name, model.dtype, if model.chat { "on" } else { "off" });
     }
 }
 

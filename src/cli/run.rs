@@ -30,7 +30,7 @@ pub struct Arguments {
     /// A built-in suite, or a suite file
     #[arg(long, value_name = "NAME|FILE")]
     suite: Option<String>,
-    /// A hub id or a folder, then any ,name= ,dtype= or ,chat=; repeat for several [default: SmolLM2-135M-Instruct]
+    /// A hub id, folder or GGUF file, then any ,name= ,adapter= ,file= ,dtype= or ,chat=; repeat for several [default: SmolLM2-135M-Instruct]
     #[arg(long = "model", value_name = "M")]
     models: Vec<String>,
     /// The results folder

@@ -133,7 +133,8 @@ fn without_template(request: Request, tokenizer: &Tokenizer) -> Result<Request> 
     Ok(match request {
         Request::Generate(mut request) => {
             if let Text::Chat(messages) = &request.prompt {
-                request.prompt = Text::Plain(tokenizer.render(messages)?);
+                request.prompt =
+                    Text::Plain(tokenizer.render(messages, request.thinking && request.options.is_empty())?);
             }
             Request::Generate(request)
         }
@@ -171,7 +172,7 @@ fn summary(plan: &Plan, tokenizer: Option<&Tokenizer>, lists: &WordLists, option
     lines.push(match (prompt.method, tokenizer.zip(request)) {
         (Method::LanguageModeling, _) => first.input.chars().take(PREVIEW_CHARACTERS).collect(),
         (_, Some((tokenizer, Request::Generate(request)))) => {
-            tokenizer.decode(&tokenizer.prompt(&request.prompt, true)?)?
+            tokenizer.decode(&tokenizer.generation_prompt(&request)?)?
         }
         (_, Some((tokenizer, Request::Score(request)))) => {
             tokenizer.decode(&tokenizer.prompt(&request.context, true)?)?

@@ -41,7 +41,7 @@ pub fn parse_amount(text: &str) -> Result<f64, String> {
 #[command(next_help_heading = "Energy and money")]
 #[serde(default)]
 pub struct Rates {
-    /// The machine's draw while it computes [default: the processors' RAPL counters]
+    /// The machine's draw while it computes [default: from RAPL and NVML counters]
     #[arg(long, value_name = "W", value_parser = parse_amount, allow_negative_numbers = true)]
     pub watts: Option<f64>,
     /// Grams of CO2 for each kWh
@@ -60,7 +60,11 @@ impl Rates {
     pub fn per_second(&self, power: &Power) -> [(&'static str, Result<f64, String>); 3] {
         let hours = 1000.0 / 3600.0;
         let unmeasured = || format!("{}; give --watts", power.reason.as_deref().unwrap_or("no power was measured"));
-        let energy = self.watts.or(power.processor_watts).map(|watts| watts / 1000.0 * hours).ok_or_else(unmeasured);
+        let energy = self
+            .watts
+            .or(power.watts().map(|(watts, _)| watts))
+            .map(|watts| watts / 1000.0 * hours)
+            .ok_or_else(unmeasured);
         let emissions = match self.carbon_intensity {
             Some(grams) => energy.clone().map(|energy| energy * grams),
             None => Err("give --carbon-intensity".into()),

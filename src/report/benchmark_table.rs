@@ -23,7 +23,6 @@ fn lines<'a>(pairs: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Line
 fn model_lines(benchmark: &Benchmark) -> Lines {
     let (figures, model) = (&benchmark.figures, benchmark.model.description.as_ref());
     let watts = |watts: &f64| format!("{watts:.0} W");
-    let gpus = figures.power.gpu_watts.iter().map(watts).collect::<Vec<_>>().join(", ");
     lines([
         ("parameters", model.map(|model| number(model.parameters as f64))),
         ("settings", model.map(|model| format!("{}, {} kernel, {} threads", model.dtype, model.kernel, model.threads))),
@@ -31,7 +30,7 @@ fn model_lines(benchmark: &Benchmark) -> Lines {
         ("warm-up", Some(duration(figures.warm_up_seconds))),
         ("peak memory", figures.peak_memory_bytes.map(|bytes| format!("{:.0} MB", bytes as f64 / 1e6))),
         ("processors' power", figures.power.processor_watts.as_ref().map(watts)),
-        ("GPUs' power, not counted", Some(gpus).filter(|gpus| !gpus.is_empty())),
+        ("GPU's power", figures.power.gpu_watts.as_ref().map(watts)),
     ])
 }
 
@@ -40,6 +39,7 @@ fn machine_lines(benchmark: &Benchmark) -> Lines {
     let peaks = ["f32", "bf16", "f16"].map(|dtype| format!("{dtype} {:.0}", machine.peak_flops.of(dtype) / 1e9));
     lines([
         ("processor", Some(benchmark.hardware.cpu.clone())),
+        ("GPU", benchmark.model.description.as_ref().and_then(|model| model.gpu.clone())),
         ("peak GFLOP/s", Some(peaks.join(", "))),
         ("memory", Some(format!("{:.1} GB/s", machine.bytes_per_second / 1e9))),
     ])

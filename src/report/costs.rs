@@ -12,7 +12,7 @@ pub fn priced(seconds: &Row, rates: &Rates, power: &Power) -> [Row; 3] {
     rates.per_second(power).map(|(name, factor)| {
         let scaled = |value: Option<f64>| Some(value? * factor.as_ref().ok()?);
         let watts = rates.watts.map(|watts| json!({"watts": watts, "from": "--watts"}));
-        let watts = watts.or(power.processor_watts.map(|watts| json!({"watts": watts, "from": "RAPL"})));
+        let watts = watts.or(power.watts().map(|(watts, from)| json!({"watts": watts, "from": from})));
         Row {
             value: scaled(seconds.value),
             ci_low: scaled(seconds.ci_low),

@@ -234,6 +234,9 @@ impl<'a> Subject<'a> {
             count("prompts_with_shots_dropped", |record| record.shots_dropped > 0 && record.was_asked()),
             count("prompts_truncated", |record| record.shortened),
             count("prompts_too_long", |record| !record.was_asked()),
+            count("answers_cut_off_while_thinking", |record| {
+                record.completions().iter().any(|completion| completion.finish == Some(hepta_models::Finish::Thinking))
+            }),
             count("prompts_with_spanning_token", |record| record.spanning_tokens > 0),
         ]
     }

@@ -80,6 +80,11 @@ fn notes(rows: &[&Row]) -> Vec<String> {
                 format!("{value} of {of} prompts dropped shots to fit the window")
             }
             "prompts_truncated" if value > 0.0 => format!("{value} of {of} prompts had their passage shortened"),
+            "answers_cut_off_while_thinking" if value > 0.0 => {
+                format!(
+                    "{value} of {of} answers were cut off while thinking; raise --max-tokens, or pass --no-thinking"
+                )
+            }
             "prompts_too_long" if value > 0.0 => {
                 format!("{value} of {of} prompts do not fit the window and are NOT scored")
             }

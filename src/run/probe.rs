@@ -39,7 +39,7 @@ impl Probe {
     pub fn measure(model: &mut dyn Model) -> Result<Option<Self>> {
         let Some(instruments) = model.instruments() else { return Ok(None) };
         instruments.load()?;
-        let meter = Meter::start();
+        let meter = Meter::start(&instruments.loops());
         let fit = Fit::probe(instruments)?;
         let (power, loops) = (meter.stop(), instruments.loops());
         model.unload();

@@ -75,6 +75,9 @@ impl Classifier {
         };
         let independent = names.len() == 1 || json["problem_type"] == "multi_label_classification";
         let (tokenizer, weights) = (EncoderTokenizer::open(files)?, files.weights()?);
+        if weights.adapter.is_some() {
+            refuse!("a classifier cannot take an adapter; merge it with PEFT");
+        }
         let checkpoint = Checkpoint::open(&weights)?;
         if !checkpoint.has("classifier.weight") && !checkpoint.has("classifier.out_proj.weight") {
             refuse!("its weights have no classification head");
@@ -88,7 +91,7 @@ impl Classifier {
             labels: names.len(),
             label,
             independent,
-            weights,
+            weights: weights.shards,
             fingerprint,
             threads,
             network: None,

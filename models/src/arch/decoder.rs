@@ -8,31 +8,23 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use super::layer::{FeedForward, Layer};
+use super::config::HeadNorm;
+use super::layer::Layer;
 use super::routing::route;
-use super::{Config, Norm, Parameters, Rotation};
+use super::{Config, Forward, Parameters};
 use crate::Result;
-use crate::backend::{Backend, Query, Readout};
-use crate::instruments::{Operation, Profile, Stopwatch};
+use crate::backend::{Backend, Query, Readout, View};
+use crate::instruments::{Operation, Profile, Settle, Stopwatch};
 use crate::load::Matrix;
 use crate::plan::{Place, Step};
-
-/// A loaded decoder, whatever its back end.
-pub trait Forward: Send {
-    /// Feeds a step, and answers one query for each of its read rows.
-    fn forward(&mut self, step: &Step, queries: &[Query]) -> Result<Vec<Readout>>;
-
-    /// Where the time has gone since the last call.
-    fn take_profile(&mut self) -> Profile;
-}
 
 pub struct Decoder<B: Backend> {
     backend: B,
     config: Config,
     tokens: B::Table,
     positions: Option<B::Table>,
-    layers: Vec<Layer<B::Linear>>,
-    final_norm: Norm,
+    layers: Vec<Layer<B::Linear, B::Norm>>,
+    final_norm: B::Norm,
     head: B::Linear,
     profile: Profile,
 }
@@ -40,14 +32,14 @@ pub struct Decoder<B: Backend> {
 impl<B: Backend> Decoder<B> {
     pub fn load(backend: B, config: &Config, parameters: &Parameters) -> Result<Self> {
         let load = |matrix: &Matrix| backend.load_linear(matrix).inspect(|_| parameters.checkpoint.base.release());
-        let head = load(parameters.head.as_ref().unwrap_or(&parameters.tokens))?;
-        let layers = parameters.layers.iter().map(|layer| layer.convert(load));
+        let (tokens, head) = parameters.load_ends(&backend)?;
+        let layers = parameters.layers.iter().map(|layer| layer.convert(load, |norm| backend.load_norm(norm)));
         Ok(Self {
             config: config.clone(),
-            tokens: backend.load_table(&parameters.tokens, parameters.head.is_none().then_some(&head))?,
+            tokens,
             positions: parameters.positions.as_ref().map(|table| backend.load_table(table, None)).transpose()?,
             layers: layers.collect::<Result<_>>()?,
-            final_norm: parameters.final_norm.clone(),
+            final_norm: backend.load_norm(&parameters.final_norm)?,
             head,
             backend,
             profile: Profile::default(),
@@ -56,57 +48,63 @@ impl<B: Backend> Decoder<B> {
 }
 
 /// Neighbouring rows of a step, between two layers.
-struct Band<R> {
+struct Band<B: Backend> {
     /// Their indices in the step.
     rows: Range<usize>,
     places: Vec<Place>,
-    rotations: Vec<Rotation>,
-    stream: R,
+    rotations: Vec<B::Rotation>,
+    stream: B::Rows,
     /// The stream under the next layer's first norm, if it has one.
-    normed: Option<R>,
+    normed: Option<B::Rows>,
 }
 
-impl<R> Band<R> {
-    fn input(&self) -> &R {
+impl<B: Backend> Band<B> {
+    fn input(&self) -> &B::Rows {
         self.normed.as_ref().unwrap_or(&self.stream)
     }
 }
 
 impl<B: Backend> Forward for Decoder<B> {
-    fn forward(&mut self, step: &Step, queries: &[Query]) -> Result<Vec<Readout>> {
+    fn forward(&mut self, step: &Step, queries: &[Query], settle: Settle) -> Result<Vec<Readout>> {
         let mut profile = Profile::default();
+        self.backend.begin(step)?;
         let height = step.len().div_ceil(self.backend.bands(step.len()));
         let ranges = (0..step.len()).step_by(height).map(|start| start..step.len().min(start + height));
-        let mut begun = each(ranges.collect(), &mut profile, |rows, watch| {
+        let mut begun = each(ranges.collect(), &mut profile, settle, |rows, watch| {
             let stream = self.embed(step, rows.clone())?;
             let places = step.places[rows.clone()].to_vec();
-            let mut band = Band { rows, rotations: self.rotations(&places, step), places, stream, normed: None };
+            let mut band = Band { rows, rotations: self.rotations(&places, step)?, places, stream, normed: None };
             let keys_values = self.begin_layer(0, &mut band, watch)?;
             Ok((band, keys_values))
         })?;
         let mut index = 0;
         let bands = loop {
             let (bands, keys_values): (Vec<_>, Vec<_>) = begun.into_iter().unzip();
-            let mut watch = Stopwatch::start(&mut profile);
+            let mut watch = Stopwatch::start(&mut profile, settle);
             watch.lap(Operation::Store, self.backend.store(index, &keys_values, step))?;
             drop(keys_values);
             if index + 1 == self.layers.len() {
                 break bands;
             }
-            begun = each(bands, &mut profile, |mut band, watch| {
+            begun = each(bands, &mut profile, settle, |mut band, watch| {
                 self.finish_layer(index, &mut band, step, watch)?;
                 let keys_values = self.begin_layer(index + 1, &mut band, watch)?;
                 Ok((band, keys_values))
             })?;
             index += 1;
         };
-        let readouts = each(bands, &mut profile, |band, watch| self.read(band, step, queries, watch))?;
+        let readouts = each(bands, &mut profile, settle, |band, watch| self.read(band, step, queries, watch))?;
+        self.backend.settle()?;
         self.profile += profile;
         Ok(readouts.into_iter().flatten().collect())
     }
 
     fn take_profile(&mut self) -> Profile {
         std::mem::take(&mut self.profile)
+    }
+
+    fn forget(&mut self) {
+        self.backend.forget();
     }
 }
 
@@ -123,11 +121,11 @@ impl<B: Backend> Decoder<B> {
         Ok(stream)
     }
 
-    fn rotations(&self, places: &[Place], step: &Step) -> Vec<Rotation> {
-        self.config.rotaries.iter().map(|rotary| rotary.at(places, step.long)).collect()
+    fn rotations(&self, places: &[Place], step: &Step) -> Result<Vec<B::Rotation>> {
+        self.config.rotaries.iter().map(|rotary| self.backend.load_rotation(rotary.at(places, step.long))).collect()
     }
 
-    fn norm(&self, rows: &B::Rows, norm: &Option<Norm>) -> Result<Option<B::Rows>> {
+    fn norm(&self, rows: &B::Rows, norm: &Option<B::Norm>) -> Result<Option<B::Rows>> {
         norm.as_ref().map(|norm| self.backend.norm(rows, norm)).transpose()
     }
 
@@ -135,13 +133,14 @@ impl<B: Backend> Decoder<B> {
     fn place(
         &self,
         index: usize,
-        band: &Band<B::Rows>,
+        band: &Band<B>,
         rows: &mut B::Rows,
         heads: usize,
-        norm: &Option<Norm>,
+        norm: &Option<B::Norm>,
     ) -> Result<()> {
         if let Some(norm) = norm {
-            self.backend.norm_groups(rows, heads * self.config.head_size / norm.gain.len(), norm)?;
+            let groups = if self.config.head_norm == Some(HeadNorm::EachHead) { heads } else { 1 };
+            self.backend.norm_groups(rows, groups, norm)?;
         }
         match self.config.layers[index].rotary {
             Some(rotary) => self.backend.rotate(rows, heads, &band.rotations[rotary]),
@@ -150,7 +149,7 @@ impl<B: Backend> Decoder<B> {
     }
 
     /// Returns the band's keys and values.
-    fn begin_layer(&self, index: usize, band: &mut Band<B::Rows>, watch: &mut Stopwatch) -> Result<B::Rows> {
+    fn begin_layer(&self, index: usize, band: &mut Band<B>, watch: &mut Stopwatch) -> Result<B::Rows> {
         let layer = &self.layers[index];
         band.normed = watch.lap(Operation::Norm, self.norm(&band.stream, &layer.attention_norms.before))?;
         let mut rows = watch.lap(Operation::KeyValue, self.backend.linear(band.input(), &layer.key_value))?;
@@ -159,11 +158,12 @@ impl<B: Backend> Decoder<B> {
     }
 
     /// All of a layer that follows the storing of its keys and values.
-    fn finish_layer(&self, index: usize, band: &mut Band<B::Rows>, step: &Step, watch: &mut Stopwatch) -> Result<()> {
+    fn finish_layer(&self, index: usize, band: &mut Band<B>, step: &Step, watch: &mut Stopwatch) -> Result<()> {
         let (Self { backend, config, .. }, layer) = (self, &self.layers[index]);
         let mut queries = watch.lap(Operation::Query, backend.linear(band.input(), &layer.query))?;
         watch.lap(Operation::Store, self.place(index, band, &mut queries, config.heads, &layer.query_norm))?;
-        let mixed = watch.lap(Operation::Attention, backend.attend(index, &queries, &band.places, step))?;
+        let mixed =
+            watch.lap(Operation::Attention, backend.attend(&queries, View::causal(step, &band.places, index)))?;
         drop(queries);
         let attended = watch.lap(Operation::Output, backend.linear(&mixed, &layer.output))?;
         drop(mixed);
@@ -182,37 +182,29 @@ impl<B: Backend> Decoder<B> {
     }
 
     /// Experts add their answers in order, so a row's sum does not depend on its neighbours.
-    fn feed_forward(&self, layer: &Layer<B::Linear>, input: &B::Rows, watch: &mut Stopwatch) -> Result<B::Rows> {
+    fn feed_forward(
+        &self,
+        layer: &Layer<B::Linear, B::Norm>,
+        input: &B::Rows,
+        watch: &mut Stopwatch,
+    ) -> Result<B::Rows> {
         let Some((router, experts)) = layer.router.as_ref().zip(self.config.experts) else {
-            return self.expert(&layer.experts[0], input, watch);
+            return layer.experts[0].apply(&self.backend, &self.config, input, watch);
         };
         let logits = self.backend.values(&self.backend.linear(input, router)?)?;
         let mut sum = self.backend.zeros(logits.len(), self.config.hidden)?;
         for (expert, share) in layer.experts.iter().zip(route(&logits, experts)) {
             if !share.rows.is_empty() {
-                let answer = self.expert(expert, &self.backend.select(input, &share.rows)?, watch)?;
+                let answer =
+                    expert.apply(&self.backend, &self.config, &self.backend.select(input, &share.rows)?, watch)?;
                 watch.lap(Operation::Norm, self.backend.add_share(&mut sum, &answer, &share))?;
             }
         }
         Ok(sum)
     }
 
-    fn expert(&self, expert: &FeedForward<B::Linear>, input: &B::Rows, watch: &mut Stopwatch) -> Result<B::Rows> {
-        let Self { backend, config, .. } = self;
-        let expanded = watch.lap(Operation::Expand, backend.linear(input, &expert.expand))?;
-        let activated =
-            watch.lap(Operation::Activation, backend.activate(&expanded, config.activation, config.gated))?;
-        watch.lap(Operation::Contract, backend.linear(&activated, &expert.contract))
-    }
-
     /// The last layer and the head. Past the last keys and values, only the rows that are read can matter to anyone.
-    fn read(
-        &self,
-        mut band: Band<B::Rows>,
-        step: &Step,
-        queries: &[Query],
-        watch: &mut Stopwatch,
-    ) -> Result<Vec<Readout>> {
+    fn read(&self, mut band: Band<B>, step: &Step, queries: &[Query], watch: &mut Stopwatch) -> Result<Vec<Readout>> {
         let before = |end: usize| step.read_rows.partition_point(|&row| row < end);
         let reads = before(band.rows.start)..before(band.rows.end);
         if reads.is_empty() {
@@ -223,7 +215,7 @@ impl<B: Backend> Decoder<B> {
             band.stream = self.backend.select(&band.stream, &kept)?;
             band.normed = band.normed.map(|normed| self.backend.select(&normed, &kept)).transpose()?;
             band.places = kept.iter().map(|&row| band.places[row]).collect();
-            band.rotations = self.rotations(&band.places, step);
+            band.rotations = self.rotations(&band.places, step)?;
         }
         self.finish_layer(self.layers.len() - 1, &mut band, step, watch)?;
         let normed = watch.lap(Operation::Norm, self.backend.norm(&band.stream, &self.final_norm))?;
@@ -235,12 +227,13 @@ impl<B: Backend> Decoder<B> {
 fn each<T: Send, U: Send>(
     bands: Vec<T>,
     profile: &mut Profile,
+    settle: Settle,
     work: impl Fn(T, &mut Stopwatch) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
     let start = Instant::now();
     let timed = |band| {
         let mut own = Profile::default();
-        (work(band, &mut Stopwatch::start(&mut own)), own)
+        (work(band, &mut Stopwatch::start(&mut own, settle)), own)
     };
     let (results, profiles): (Vec<_>, Vec<_>) = bands.into_par_iter().with_max_len(1).map(timed).unzip();
     profile.add_shared(start.elapsed(), &profiles);

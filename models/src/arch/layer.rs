@@ -1,6 +1,9 @@
 //! The parameters of one layer, with its projections as checkpoint matrices or in a back end's form.
 
+use super::Config;
 use crate::Result;
+use crate::backend::Backend;
+use crate::instruments::{Operation, Stopwatch};
 
 #[derive(Clone)]
 pub struct Norm {
@@ -18,10 +21,9 @@ impl Norm {
 }
 
 /// The norms of a block's input and of its output.
-#[derive(Clone)]
-pub struct BlockNorms {
-    pub before: Option<Norm>,
-    pub after: Option<Norm>,
+pub struct BlockNorms<N> {
+    pub before: Option<N>,
+    pub after: Option<N>,
 }
 
 pub struct FeedForward<L> {
@@ -30,35 +32,59 @@ pub struct FeedForward<L> {
     pub contract: L,
 }
 
-pub struct Layer<L> {
-    pub attention_norms: BlockNorms,
+impl<L> FeedForward<L> {
+    pub fn apply<B: Backend<Linear = L>>(
+        &self,
+        backend: &B,
+        config: &Config,
+        input: &B::Rows,
+        watch: &mut Stopwatch,
+    ) -> Result<B::Rows> {
+        let expanded = watch.lap(Operation::Expand, backend.linear(input, &self.expand))?;
+        let activated =
+            watch.lap(Operation::Activation, backend.activate(&expanded, config.activation, config.gated))?;
+        watch.lap(Operation::Contract, backend.linear(&activated, &self.contract))
+    }
+
+    pub fn convert<M>(&self, convert: impl Fn(&L) -> Result<M>) -> Result<FeedForward<M>> {
+        Ok(FeedForward { expand: convert(&self.expand)?, contract: convert(&self.contract)? })
+    }
+}
+
+pub struct Layer<L, N = Norm> {
+    pub attention_norms: BlockNorms<N>,
     pub query: L,
     /// All heads' keys, then all heads' values.
     pub key_value: L,
-    pub query_norm: Option<Norm>,
-    pub key_norm: Option<Norm>,
+    pub query_norm: Option<N>,
+    pub key_norm: Option<N>,
     pub output: L,
-    pub feed_forward_norms: BlockNorms,
+    pub feed_forward_norms: BlockNorms<N>,
     /// Without one, there is a single expert.
     pub router: Option<L>,
     pub experts: Vec<FeedForward<L>>,
 }
 
 impl<L> Layer<L> {
-    pub fn convert<M>(&self, convert: impl Fn(&L) -> Result<M>) -> Result<Layer<M>> {
-        let expert = |expert: &FeedForward<L>| {
-            Ok(FeedForward { expand: convert(&expert.expand)?, contract: convert(&expert.contract)? })
+    pub fn convert<M, N>(
+        &self,
+        convert: impl Fn(&L) -> Result<M>,
+        norm: impl Fn(&Norm) -> Result<N>,
+    ) -> Result<Layer<M, N>> {
+        let norm = |own: &Option<Norm>| own.as_ref().map(&norm).transpose();
+        let block = |own: &BlockNorms<Norm>| -> Result<_> {
+            Ok(BlockNorms { before: norm(&own.before)?, after: norm(&own.after)? })
         };
         Ok(Layer {
-            attention_norms: self.attention_norms.clone(),
+            attention_norms: block(&self.attention_norms)?,
             query: convert(&self.query)?,
             key_value: convert(&self.key_value)?,
-            query_norm: self.query_norm.clone(),
-            key_norm: self.key_norm.clone(),
+            query_norm: norm(&self.query_norm)?,
+            key_norm: norm(&self.key_norm)?,
             output: convert(&self.output)?,
-            feed_forward_norms: self.feed_forward_norms.clone(),
+            feed_forward_norms: block(&self.feed_forward_norms)?,
             router: self.router.as_ref().map(&convert).transpose()?,
-            experts: self.experts.iter().map(expert).collect::<Result<_>>()?,
+            experts: self.experts.iter().map(|expert| expert.convert(&convert)).collect::<Result<_>>()?,
         })
     }
 

@@ -2,9 +2,11 @@
 
 use super::config::{Config, Experts, HeadNorm, LayerKind, Naming};
 use super::layer::{BlockNorms, FeedForward, Layer, Norm};
-use crate::{Error, Result};
+use super::t5::Stacks;
+use crate::backend::Backend;
 use crate::error::refuse;
 use crate::load::{Checkpoint, Matrix};
+use crate::{Error, Result};
 
 const GATED: [&str; 3] = ["gate_proj", "up_proj", "down_proj"];
 
@@ -14,6 +16,8 @@ pub struct Parameters<'a> {
     pub tokens: Matrix<'a>,
     pub positions: Option<Matrix<'a>>,
     pub layers: Vec<Layer<Matrix<'a>>>,
+    /// An encoder-decoder has these in place of `layers`.
+    pub stacks: Option<Stacks<Matrix<'a>, Norm>>,
     pub final_norm: Norm,
     /// None when the head is tied to `tokens`.
     pub head: Option<Matrix<'a>>,
@@ -25,6 +29,7 @@ impl<'a> Parameters<'a> {
             Naming::Llama | Naming::Phi3 | Naming::Mixtral => ("model.", "embed_tokens", "layers", "norm", "lm_head"),
             Naming::Gpt2 => ("transformer.", "wte", "h", "ln_f", "lm_head"),
             Naming::GptNeoX => ("gpt_neox.", "embed_in", "layers", "final_layer_norm", "embed_out"),
+            Naming::T5 => return super::t5::find(config, checkpoint),
             Naming::Gguf { .. } => ("", "token_embd", "blk", "output_norm", "output"),
         };
         // A checkpoint saved without its head drops the prefix, and one that also reads images has a longer one.
@@ -43,13 +48,15 @@ impl<'a> Parameters<'a> {
         };
         let tied = config.tied_head && !checkpoint.is_adapted(&tokens) && !checkpoint.is_adapted(&head);
         let is_gguf = matches!(config.naming, Naming::Gguf { .. });
-        let learned_positions = || body.linear(if is_gguf { "position_embd" } else { "wpe" }, config.window, config.hidden, false);
+        let learned_positions =
+            || body.linear(if is_gguf { "position_embd" } else { "wpe" }, config.window, config.hidden, false);
         let layer = |(index, &kind): (usize, &LayerKind)| scope(format!("{prefix}{layers}.{index}.")).layer(kind);
         let parameters = Self {
             checkpoint,
             tokens: table(&tokens)?,
             positions: config.rotaries.is_empty().then(learned_positions).transpose()?,
             layers: config.layers.iter().enumerate().map(layer).collect::<Result<_>>()?,
+            stacks: None,
             final_norm: body.norm(final_norm, config.hidden)?,
             head: (!tied).then(|| table(&head)).transpose()?,
         };
@@ -62,21 +69,37 @@ impl<'a> Parameters<'a> {
     }
 
     pub fn matrices(&self) -> impl Iterator<Item = &Matrix<'a>> {
-        let tables = [&self.tokens].into_iter().chain(&self.positions).chain(&self.head);
-        tables.chain(self.layers.iter().flat_map(Layer::projections))
+        [&self.tokens].into_iter().chain(&self.positions).chain(&self.head).chain(self.projections())
+    }
+
+    /// The matrices inside the layers.
+    pub fn projections(&self) -> impl Iterator<Item = &Matrix<'a>> {
+        self.layers.iter().flat_map(Layer::projections).chain(self.stacks.iter().flat_map(Stacks::projections))
+    }
+
+    /// The embedding table and the head.
+    pub fn load_ends<B: Backend>(&self, backend: &B) -> Result<(B::Table, B::Linear)> {
+        let head = backend.load_head(self.head.as_ref().unwrap_or(&self.tokens))?;
+        Ok((backend.load_table(&self.tokens, self.head.is_none().then_some(&head))?, head))
     }
 
     pub fn count(&self) -> u64 {
-        let norms = self.layers.iter().flat_map(Layer::norms).chain([&self.final_norm]);
-        self.matrices().map(Matrix::count).chain(norms.map(Norm::count)).sum::<usize>() as u64
+        let norms = self
+            .layers
+            .iter()
+            .flat_map(Layer::norms)
+            .chain(self.stacks.iter().flat_map(Stacks::norms))
+            .chain([&self.final_norm]);
+        let biases = self.stacks.as_ref().map_or(0, |stacks| stacks.bias_count);
+        self.matrices().map(Matrix::count).chain(norms.map(Norm::count)).chain([biases]).sum::<usize>() as u64
     }
 }
 
 /// The tensors whose names start with `path`.
-struct Scope<'c, 'a> {
-    config: &'c Config,
-    checkpoint: &'a Checkpoint,
-    path: String,
+pub(super) struct Scope<'c, 'a> {
+    pub config: &'c Config,
+    pub checkpoint: &'a Checkpoint,
+    pub path: String,
 }
 
 impl<'a> Scope<'_, 'a> {
@@ -87,22 +110,25 @@ impl<'a> Scope<'_, 'a> {
             let width = |over| if over == HeadNorm::EachHead { config.head_size } else { width };
             config.head_norm.map(|over| self.norm(name, width(over))).transpose()
         };
-        let block = |before: &str, after: &str| -> Result<BlockNorms> {
+        let block = |before: &str, after: &str| -> Result<BlockNorms<Norm>> {
             let norm = |present: bool, name: &str| present.then(|| self.norm(name, config.hidden)).transpose();
             Ok(BlockNorms { before: norm(config.norm_before, before)?, after: norm(config.norm_after, after)? })
         };
-        let [before_attention, after_attention, before_feed_forward, after_feed_forward, queries, keys] = match config.naming {
-            Naming::Gguf { .. } => ["attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm", "attn_q_norm", "attn_k_norm"],
-            Naming::Gpt2 => ["ln_1", "", "ln_2", "", "", ""],
-            _ => [
-                "input_layernorm",
-                "post_attention_layernorm",
-                if config.norm_after { "pre_feedforward_layernorm" } else { "post_attention_layernorm" },
-                "post_feedforward_layernorm",
-                "self_attn.q_norm",
-                "self_attn.k_norm",
-            ],
-        };
+        let [before_attention, after_attention, before_feed_forward, after_feed_forward, queries, keys] =
+            match config.naming {
+                Naming::Gguf { .. } => {
+                    ["attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm", "attn_q_norm", "attn_k_norm"]
+                }
+                Naming::Gpt2 => ["ln_1", "", "ln_2", "", "", ""],
+                _ => [
+                    "input_layernorm",
+                    "post_attention_layernorm",
+                    if config.norm_after { "pre_feedforward_layernorm" } else { "post_attention_layernorm" },
+                    "post_feedforward_layernorm",
+                    "self_attn.q_norm",
+                    "self_attn.k_norm",
+                ],
+            };
         let (router, experts) = match config.experts.filter(|_| kind.routed) {
             None => (None, vec![self.feed_forward()?]),
             Some(experts) => self.experts(experts).map(|(router, experts)| (Some(router), experts))?,
@@ -121,12 +147,19 @@ impl<'a> Scope<'_, 'a> {
     }
 
     /// The router, and the experts.
-    fn experts(&self, Experts { count, intermediate, .. }: Experts) -> Result<(Matrix<'a>, Vec<FeedForward<Matrix<'a>>>)> {
+    fn experts(
+        &self,
+        Experts { count, intermediate, .. }: Experts,
+    ) -> Result<(Matrix<'a>, Vec<FeedForward<Matrix<'a>>>)> {
         let hidden = self.config.hidden;
         let (block, names) = match self.config.naming {
             Naming::Gguf { .. } => {
                 let all = |name: &str, width, depth| {
-                    let all = self.checkpoint.matrix(&format!("{}ffn_{name}_exps.weight", self.path), &[count, width, depth], false)?;
+                    let all = self.checkpoint.matrix(
+                        &format!("{}ffn_{name}_exps.weight", self.path),
+                        &[count, width, depth],
+                        false,
+                    )?;
                     Ok::<_, Error>((0..count).map(move |index| all.select(index * width..(index + 1) * width)))
                 };
                 let expand = all("gate", intermediate, hidden)?.zip(all("up", intermediate, hidden)?);
@@ -138,11 +171,14 @@ impl<'a> Scope<'_, 'a> {
             _ => ("mlp.", GATED),
         };
         let expert = |index| self.gated(&format!("{block}experts.{index}."), names, intermediate);
-        Ok((self.linear(&format!("{block}gate"), count, hidden, false)?, (0..count).map(expert).collect::<Result<_>>()?))
+        Ok((
+            self.linear(&format!("{block}gate"), count, hidden, false)?,
+            (0..count).map(expert).collect::<Result<_>>()?,
+        ))
     }
 
     /// The projections to queries, to keys and values, and back.
-    fn attention(&self) -> Result<[Matrix<'a>; 3]> {
+    pub fn attention(&self) -> Result<[Matrix<'a>; 3]> {
         let Config { hidden, head_size, attention_bias, output_bias, .. } = *self.config;
         let (queries, keys) = (self.config.query_width(), self.config.key_width());
         let all = queries + 2 * keys;
@@ -150,6 +186,7 @@ impl<'a> Scope<'_, 'a> {
         let output = |name| self.linear(name, hidden, queries, output_bias);
         let split = |fused: Matrix<'a>, output| [fused.select(0..queries), fused.select(queries..all), output];
         Ok(match self.config.naming {
+            Naming::T5 => [input("q", queries)?, input("k", keys)?.stack(input("v", keys)?), output("o")?],
             Naming::Llama | Naming::Mixtral => [
                 input("self_attn.q_proj", queries)?,
                 input("self_attn.k_proj", keys)?.stack(input("self_attn.v_proj", keys)?),
@@ -171,7 +208,9 @@ impl<'a> Scope<'_, 'a> {
                     false => input("attn_q", queries)?.stack(input("attn_k", keys)?).stack(input("attn_v", keys)?),
                 };
                 let stored = |row: usize| match (row % head_size, head_size / 2) {
-                    (place, half) if interleaved && row < queries + keys => row - place + place % half * 2 + place / half,
+                    (place, half) if interleaved && row < queries + keys => {
+                        row - place + place % half * 2 + place / half
+                    }
                     _ => row,
                 };
                 split(fused.select((0..all).map(stored)), output("attn_output")?)
@@ -179,12 +218,16 @@ impl<'a> Scope<'_, 'a> {
         })
     }
 
-    fn feed_forward(&self) -> Result<FeedForward<Matrix<'a>>> {
+    pub fn feed_forward(&self) -> Result<FeedForward<Matrix<'a>>> {
         let Config { hidden, intermediate, feed_forward_bias, .. } = *self.config;
         let linear = |name, width, depth| self.linear(name, width, depth, feed_forward_bias);
         let (expand, contract) = match self.config.naming {
             Naming::Llama | Naming::Mixtral => return self.gated("mlp.", GATED, intermediate),
-            Naming::Gguf { .. } if self.has("ffn_gate") => return self.gated("ffn_", ["gate", "up", "down"], intermediate),
+            Naming::T5 if self.config.gated => return self.gated("", ["wi_0", "wi_1", "wo"], intermediate),
+            Naming::T5 => (linear("wi", intermediate, hidden), linear("wo", hidden, intermediate)),
+            Naming::Gguf { .. } if self.has("ffn_gate") => {
+                return self.gated("ffn_", ["gate", "up", "down"], intermediate);
+            }
             Naming::Gguf { .. } => {
                 let width = if self.config.gated { 2 * intermediate } else { intermediate };
                 (linear("ffn_up", width, hidden), linear("ffn_down", hidden, intermediate))
@@ -230,7 +273,7 @@ impl<'a> Scope<'_, 'a> {
         Ok(matrix)
     }
 
-    fn norm(&self, name: &str, width: usize) -> Result<Norm> {
+    pub fn norm(&self, name: &str, width: usize) -> Result<Norm> {
         let Config { centred_norm: centred, epsilon, gain_from_one, .. } = *self.config;
         let mut gain = self.vector(name, "weight", width)?;
         if gain_from_one {

@@ -1,19 +1,23 @@
-//! One decoder, driven by configuration. A family is a way to read `config.json` and a set of tensor names.
+//! One decoder, driven by configuration. A family is a way to read `config.json` and a set of tensor names. T5 and the
+//! classifiers have forward passes of their own.
 
 mod classifier;
 mod config;
 mod decoder;
+mod forward;
 mod layer;
 mod layout;
 mod rotary;
 mod routing;
+mod t5;
 
 pub use classifier::Classifier;
 pub use config::{Activation, Config, LayerKind};
-pub use decoder::{Decoder, Forward};
+pub use forward::{Forward, load};
 pub use layer::Norm;
 pub use layout::Parameters;
 #[cfg(test)]
 pub use rotary::Rotary;
 pub use rotary::Rotation;
 pub use routing::Share;
+pub use t5::DistanceBias;

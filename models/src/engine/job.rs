@@ -15,10 +15,12 @@ pub enum Job {
     Score {
         scored: Scored,
         option: Option<usize>,
+        source: usize,
     },
     Generate {
         prompt: Vec<u32>,
         max_tokens: usize,
+        source: usize,
     },
 }
 
@@ -28,19 +30,22 @@ impl Job {
         if alternatives(request) > MOST_ALTERNATIVES {
             refuse!("top_logprobs is {}, and the limit is {MOST_ALTERNATIVES}", alternatives(request));
         }
+        let score =
+            |scored: Scored, option| Self::Score { source: tokenizer.source_length(scored.first), scored, option };
         let jobs: Vec<Self> = match request {
             Request::Score(request) => {
-                tokenizer.scored(request)?.into_iter().map(|scored| Self::Score { scored, option: None }).collect()
+                tokenizer.scored(request)?.into_iter().map(|scored| score(scored, None)).collect()
             }
             Request::Generate(request) => {
                 check_decoding(request)?;
-                let prompt = tokenizer.prompt(&request.prompt, request.add_special_tokens)?;
-                let mut jobs = vec![Self::Generate { prompt: prompt.clone(), max_tokens: request.max_tokens }];
+                let prompt = tokenizer.generation_prompt(request)?;
+                let source = tokenizer.source_length(prompt.len());
+                let mut jobs = vec![Self::Generate { prompt: prompt.clone(), max_tokens: request.max_tokens, source }];
                 for (option, label) in request.options.iter().enumerate() {
                     for spelling in tokenizer.spellings(label)? {
                         let tokens = [&prompt[..], &spelling].concat();
                         let scored = Scored { tokens, first: prompt.len(), spans_join: false };
-                        jobs.push(Self::Score { scored, option: Some(option) });
+                        jobs.push(score(scored, Some(option)));
                     }
                 }
                 jobs
@@ -53,10 +58,12 @@ impl Job {
     /// A job's last token is never fed.
     pub fn sequence(&self) -> Sequence<'_> {
         match self {
-            Self::Score { scored: Scored { tokens, first, .. }, .. } => {
-                Sequence { tokens: &tokens[..tokens.len() - 1], read: tokens.len() - first, growth: 0 }
+            &Self::Score { scored: Scored { ref tokens, first, .. }, source, .. } => {
+                Sequence { tokens: &tokens[..tokens.len() - 1], read: tokens.len() - first, growth: 0, source }
             }
-            Self::Generate { prompt, max_tokens } => Sequence { tokens: prompt, read: 1, growth: max_tokens - 1 },
+            &Self::Generate { ref prompt, max_tokens, source } => {
+                Sequence { tokens: prompt, read: 1, growth: max_tokens - 1, source }
+            }
         }
     }
 
@@ -68,7 +75,7 @@ impl Job {
 
     /// What is left to do, given the tokens from [`Job::after`].
     pub fn rest<'a>(&self, tokens: &'a [u32]) -> Sequence<'a> {
-        Sequence { tokens, read: self.sequence().read, growth: self.positions() - tokens.len() }
+        Sequence { tokens, growth: self.positions() - tokens.len(), ..self.sequence() }
     }
 
     /// The most positions that the job can feed.
@@ -83,7 +90,11 @@ impl Job {
         if let Some(token) = tokens.iter().find(|&&token| token as usize >= vocabulary) {
             refuse!("the token id {token} is outside the model's vocabulary of {vocabulary}");
         }
-        if self.positions() > window {
+        let source = self.sequence().source;
+        if source > window {
+            refuse!("its prompt has {source} tokens, which is longer than the model's window of {window}");
+        }
+        if self.positions() - source > window {
             let parts = match self {
                 Self::Score { scored, .. } => {
                     format!("{} of context and {} of continuation", scored.first, tokens.len() - scored.first)

@@ -1,12 +1,12 @@
 //! Runs a batch of requests: to jobs, to a plan, through the decoder, and back to responses.
 
+mod dice;
 mod estimate;
 mod job;
 mod rehearsal;
-mod sample;
 mod task;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod window;
 
 use std::ops::Range;
@@ -42,6 +42,15 @@ impl Limits {
     fn scheduler<'a>(&self, sequences: &'a [Sequence<'a>]) -> Scheduler<'a> {
         let longest = sequences.iter().map(|sequence| sequence.tokens.len() + sequence.growth).max().unwrap_or(0);
         Scheduler::new(sequences, self.batch_tokens, self.pages().max(pages_needed(longest)))
+    }
+
+    /// After the device has run out of memory.
+    fn halve(&mut self) -> Result<()> {
+        if self.batch_tokens == 1 {
+            return Err(Error::OutOfMemory);
+        }
+        (self.batch_tokens, self.default_cache_bytes) = (self.batch_tokens / 2, self.default_cache_bytes / 2);
+        Ok(())
     }
 
     fn pages(&self) -> usize {
@@ -106,8 +115,8 @@ impl<'a> Batch<'a> {
         if range.start == 0 { Ok(std::mem::take(&mut self.first)) } else { self.jobs(range) }
     }
 
-    /// Returns what was really computed.
-    pub fn run(mut self, decoder: &mut dyn Forward, sink: &mut dyn Sink) -> Result<Cost> {
+    /// Returns what was really computed. The limits are lowered if the device runs out of memory.
+    pub fn run(mut self, decoder: &mut dyn Forward, limits: &mut Limits, sink: &mut dyn Sink) -> Result<Cost> {
         let total = self.windows.iter().map(|(_, tokens)| *tokens as f64).sum::<f64>();
         let (mut computed, mut done) = (Cost::default(), 0.0);
         for (range, tokens) in std::mem::take(&mut self.windows) {
@@ -115,7 +124,7 @@ impl<'a> Batch<'a> {
             let share = done..done + tokens as f64 / total;
             done = share.end;
             let window = Window::new(self.tokenizer, &self.requests[range.clone()], range.start, &jobs);
-            if window.run(decoder, self.limits, sink, share, &mut computed)?.is_break() {
+            if window.run(decoder, limits, sink, share, &mut computed)?.is_break() {
                 break;
             }
         }

@@ -21,7 +21,8 @@ impl Batch<'_> {
                         let whole = job.sequence();
                         let growth = if shortest && !fixed { 0 } else { whole.growth };
                         if !matches!(job, Job::Score { option: Some(_), .. }) {
-                            rehearsal.alone += prices.alone(whole.tokens.len() + growth, whole.read + growth);
+                            rehearsal.alone +=
+                                prices.alone(whole.source, whole.tokens.len() + growth, whole.read + growth);
                         }
                         sequences.push(Sequence { growth, ..whole });
                     }
@@ -40,7 +41,7 @@ impl Batch<'_> {
             Some(([sequence.tokens, &vec![0; fed_short + 1]].concat(), growth))
         });
         let crossing: Vec<(Vec<u32>, usize)> = crossing.collect();
-        let again = crossing.iter().map(|(tokens, growth)| Sequence { tokens, read: 1, growth: *growth });
+        let again = crossing.iter().map(|(tokens, growth)| Sequence { tokens, read: 1, growth: *growth, source: 0 });
         for stage in Stage::both(short_length) {
             let parts: Vec<Sequence> =
                 sequences.iter().copied().chain(again.clone()).filter_map(|sequence| stage.part(sequence)).collect();

@@ -1,17 +1,19 @@
 //! A job under way.
 
+use super::dice::Dice;
 use super::job::Job;
-use super::sample::Dice;
-use crate::{Alternative, Finish, Request, Result, Tokenizer};
+use crate::text::Thinking;
+use crate::{Alternative, Finish, Request, Result, Sampling, Tokenizer};
 
 pub struct Task<'a> {
     pub job: &'a Job,
     /// The index of its request in the window.
     pub request: usize,
-    pub dice: Option<Dice>,
+    pub dice: Option<(Sampling, Dice)>,
     /// One for each row read so far.
     pub picks: Vec<Pick>,
     pub generated: Vec<u32>,
+    pub thinking: Thinking,
     pub finish: Option<Finish>,
     pub done: bool,
 }
@@ -25,14 +27,34 @@ pub struct Pick {
 }
 
 impl<'a> Task<'a> {
-    pub fn new(job: &'a Job, index: usize, request: &Request) -> Self {
+    pub fn new(job: &'a Job, index: usize, request: &Request, tokenizer: &Tokenizer) -> Self {
         let dice = match (job, request) {
             (Job::Generate { prompt, .. }, Request::Generate(request)) if request.sampling.temperature > 0.0 => {
-                Some(Dice::new(&request.sampling, prompt))
+                Some((request.sampling, Dice::new(&request.sampling, prompt)))
             }
             _ => None,
         };
-        Self { job, request: index, dice, picks: Vec::new(), generated: Vec::new(), finish: None, done: false }
+        let thinking = match (job, request) {
+            (Job::Generate { prompt, .. }, Request::Generate(request)) => tokenizer.thinking_after(request, prompt),
+            _ => Thinking::Never,
+        };
+        Self {
+            job,
+            request: index,
+            dice,
+            picks: Vec::new(),
+            generated: Vec::new(),
+            thinking,
+            finish: None,
+            done: false,
+        }
+    }
+
+    /// Before its keys and values are computed again. A generation goes on from its last token; a score starts over.
+    pub fn rewind(&mut self) {
+        if !self.done && self.generated.is_empty() {
+            self.picks.clear();
+        }
     }
 
     /// The token that is scored at a position; a generation has none.
@@ -52,7 +74,10 @@ impl<'a> Task<'a> {
         };
         self.generated.push(token);
         let out_of_tokens = (self.generated.len() == *max_tokens).then_some(Finish::Length);
-        self.finish = tokenizer.finish(&self.generated, &request.stop, request.ignore_eos)?.or(out_of_tokens);
+        self.thinking = tokenizer.think(&self.generated, self.thinking)?;
+        let finish =
+            tokenizer.finish(&self.generated, &request.stop, request.ignore_eos, self.thinking)?.or(out_of_tokens);
+        self.finish = finish.map(|finish| if self.thinking == Thinking::Inside { Finish::Thinking } else { finish });
         self.done = self.finish.is_some();
         Ok(())
     }

@@ -7,13 +7,15 @@ use proptest::prelude::*;
 use serde_json::Value;
 
 use super::*;
-use crate::arch::{Decoder, Parameters};
+use crate::arch::{self, Parameters};
 use crate::backend::cpu::simd::Arrays;
 use crate::backend::cpu::{self, WithSimd};
 use crate::backend::device::DeviceBackend;
-use crate::instruments::{Instruments, Lengths, StepShape};
+use crate::backend::{Query, Readout};
+use crate::instruments::{Instruments, Lengths, Profile, Settle, StepShape};
 use crate::load::{Checkpoint, Element};
 use crate::local::{LoadTuned, NUMERICS_VERSION};
+use crate::plan::Step;
 use crate::testing::*;
 use crate::*;
 
@@ -53,7 +55,10 @@ fn run_on(
     let parameters = &Parameters::find(&tokenizer.config, &checkpoint).unwrap();
     let mut decoder = load(LoadTuned { config: &tokenizer.config, parameters, operand: Element::F32 });
     let mut responses: Vec<Option<Response>> = Vec::new();
-    let computed = Batch::new(&tokenizer, LIMITS, requests).unwrap().run(decoder.as_mut(), &mut responses).unwrap();
+    let computed = Batch::new(&tokenizer, LIMITS, requests)
+        .unwrap()
+        .run(decoder.as_mut(), &mut { LIMITS }, &mut responses)
+        .unwrap();
     (responses.into_iter().flatten().collect(), computed)
 }
 
@@ -61,9 +66,9 @@ fn run_on(
 fn count_in_twin(family: &str, requests: &[Request]) -> (Vec<Response>, Cost, u128) {
     let mut counter = None;
     let twin = |LoadTuned { config, parameters, operand }: LoadTuned| -> Box<dyn Forward> {
-        let backend = DeviceBackend::new(config, operand).unwrap();
+        let backend = DeviceBackend::twin(config, operand);
         counter = Some(backend.flops.clone());
-        Box::new(Decoder::load(backend, config, parameters).unwrap())
+        arch::load(backend, config, parameters).unwrap()
     };
     let (responses, computed) = run_on(family, twin, requests);
     (responses, computed, counter.unwrap().load(Ordering::Relaxed).into())
@@ -143,7 +148,7 @@ proptest! {
 
     #[test]
     fn an_answer_has_the_same_bits_alone_and_in_any_batch(
-        family in prop::sample::select(FAMILIES.to_vec()),
+        family in prop::sample::select([&FAMILIES[..], &T5].concat()),
         kernel in prop::sample::select(cpu::supported()),
         dtype in prop::sample::select(vec![Dtype::F32, Dtype::Bf16, Dtype::F16]),
         requests in requests(),
@@ -159,7 +164,7 @@ proptest! {
     }
 
     #[test]
-    fn the_runs_flops_equal_the_twins_count(family in prop::sample::select(FAMILIES.to_vec()), requests in requests()) {
+    fn the_runs_flops_equal_the_twins_count(family in prop::sample::select([&FAMILIES[..], &T5].concat()), requests in requests()) {
         let (_, computed, counted) = count_in_twin(family, &requests);
         prop_assert_eq!(computed.flops, counted);
     }
@@ -184,7 +189,7 @@ fn a_step_cut_into_bands_gives_the_same_bits() {
 #[test]
 fn the_models_flops_equal_the_twins_count_when_nothing_is_skipped() {
     let text: Vec<u32> = (10..80).collect();
-    for family in FAMILIES {
+    for family in FAMILIES.into_iter().chain(T5) {
         for request in [score(&[9], &[&text]), generate(Text::Tokens(vec![9]), 32, |_| {})] {
             let (responses, computed, counted) = count_in_twin(family, &[request]);
             assert_eq!(responses[0].cost(), Cost { tokens: computed.tokens, flops: counted });
@@ -339,4 +344,113 @@ fn a_nan_is_blamed_on_the_request_that_meets_it_and_not_on_its_neighbour() {
     let requests = [score(&[5, 6], &[&[7, 8]]), score(&[5, 6, 7, 8], &[&[9]])];
     let error = try_answer(&folder, &Settings::default(), &requests).unwrap_err();
     assert!(matches!(error, Error::NotFinite { index: 1 }), "{error:?}");
+}
+
+#[test]
+fn t5_matches_transformers_on_every_kernel() {
+    for (family, kernel) in T5
+        .into_iter()
+        .flat_map(|family| cpu::supported().into_iter().chain([Kernel::Candle]).map(move |kernel| (family, kernel)))
+    {
+        let expected = read_json(fixture(family).join("expected.json"));
+        let list = |key: &str| serde_json::from_value::<Vec<u32>>(expected[key].clone()).unwrap();
+        let (source, target) = (list("source"), list("target"));
+        let mut requests = [
+            score(&source, &[&target]),
+            score(&source[..40], &[&target]),
+            generate(Text::Tokens(source.clone()), 16, |request| {
+                (request.top_logprobs, request.ignore_eos) = (1, true);
+            }),
+        ]
+        .to_vec();
+        requests.extend((1..target.len()).map(|end| score(&source, &[&target[..end]])));
+        let settings = Settings { kernel, dtype: Dtype::F32, batch_tokens: Some(50), ..Settings::default() };
+        let responses = answer(&fixture(family), &settings, &requests);
+        let totals = responses[3..].iter().chain(&responses[..1]).map(|response| scores(response)[0].logprob);
+        for (index, pair) in [0.0].into_iter().chain(totals).collect::<Vec<_>>().windows(2).enumerate() {
+            let error = pair[1] - pair[0] - expected["logprobs"][index].as_f64().unwrap();
+            assert!(error.abs() < 1e-4, "{family} on {kernel} is off by {error} at {index}");
+        }
+        assert!((scores(&responses[1])[0].logprob - expected["total_after_40"].as_f64().unwrap()).abs() < 1e-3);
+        assert!(generation(&responses[2]).top_logprobs.iter().map(|listed| listed[0].token).eq(list("greedy")));
+        let model = LocalModel::open(&files(&fixture(family)), &settings).unwrap();
+        assert_eq!(model.description().parameters, expected["parameters"], "{family}");
+    }
+}
+
+#[test]
+fn an_encoder_and_its_decoder_each_have_the_whole_window() {
+    let run = |source, target| {
+        try_answer(&fixture("t5"), &Settings::default(), &[score(&vec![5; source], &[&vec![6; target]])])
+    };
+    assert_eq!(run(512, 512).unwrap().1.computed.tokens, 1024);
+    assert!(
+        [run(513, 1), run(1, 513)]
+            .iter()
+            .all(|refused| refused.as_ref().is_err_and(|error| error.to_string().contains("window of 512")))
+    );
+}
+
+#[test]
+fn a_reply_that_is_cut_off_while_thinking_says_so_and_has_no_text() {
+    let folder = copy_of("llama");
+    std::fs::write(folder.path().join("chat_template.jinja"), "{{ messages[0].content }}<think>").unwrap();
+    let question = || Text::Chat(vec![Message { role: "user".into(), content: "Why?".into() }]);
+    let requests = [true, false]
+        .map(|thinking| generate(question(), 9, |request| (request.thinking, request.ignore_eos) = (thinking, true)));
+    let responses = answer(&folder, &Settings::default(), &requests);
+    let ends = [0, 1].map(|index| generation(&responses[index])).map(|own| (own.finish, own.text.is_empty()));
+    assert_eq!(ends, [(Finish::Thinking, true), (Finish::Length, false)]);
+}
+
+/// From its third step on it has room for only so many rows.
+struct Cramped(Box<dyn Forward>, usize, usize);
+
+impl Forward for Cramped {
+    fn forward(&mut self, step: &Step, queries: &[Query], settle: Settle) -> Result<Vec<Readout>> {
+        self.1 += 1;
+        if self.1 > 2 && step.len() > self.2 {
+            return Err(
+                candle_core::Error::Msg("DriverError(CUDA_ERROR_OUT_OF_MEMORY, \"out of memory\")".into()).into()
+            );
+        }
+        self.0.forward(step, queries, settle)
+    }
+
+    fn take_profile(&mut self) -> Profile {
+        self.0.take_profile()
+    }
+
+    fn forget(&mut self) {
+        self.0.forget();
+    }
+}
+
+#[test]
+fn running_out_of_memory_halves_the_budget_and_changes_no_answer() {
+    let sampled = generate(Text::Tokens(vec![8]), 20, |request| request.sampling.temperature = 1.0);
+    let requests = [sampled, score(&[9], &[&(10..90).collect::<Vec<_>>()])];
+    let tuned = |load: LoadTuned| cpu::dispatch(Kernel::Portable, load).unwrap().unwrap();
+    let (roomy, cramped) =
+        (run_on("llama", tuned, &requests), run_on("llama", |load| Box::new(Cramped(tuned(load), 0, 5)), &requests));
+    assert_eq!(cramped.0, roomy.0);
+    assert!(cramped.1.tokens > roomy.1.tokens);
+    assert!(matches!(Limits { batch_tokens: 1, ..LIMITS }.halve(), Err(Error::OutOfMemory)));
+}
+
+#[test]
+fn a_gpu_multiplies_in_its_operands_type_and_is_timed_and_bounded() {
+    let (files, text) = (files(&fixture("llama")), (10..90).collect::<Vec<u32>>());
+    let open =
+        |dtype, free| LocalModel::open_on(Some(stand_in_gpu(free)), &files, &Settings { dtype, ..Settings::default() });
+    let logprob = |dtype, free| -> Result<f64> {
+        let mut responses: Vec<Option<Response>> = Vec::new();
+        open(dtype, free)?.answer(&[score(&[9], &[&text])], &mut responses)?;
+        Ok(scores(responses[0].as_ref().unwrap())[0].logprob)
+    };
+    let error = logprob(Dtype::F16, 1 << 30).unwrap() - logprob(Dtype::Auto, 1 << 30).unwrap();
+    assert!(error != 0.0 && error.abs() < 0.2, "{error}");
+    assert!(logprob(Dtype::Bf16, 1 << 30).unwrap_err().to_string().contains("cannot multiply bf16"));
+    assert!(logprob(Dtype::F16, 1 << 20).unwrap_err().to_string().contains("the GPU has 0.0 GB free"));
+    assert!(!open(Dtype::F16, 1 << 30).unwrap().time_step(40, 3).unwrap()[instruments::Operation::Attention].is_zero());
 }

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use super::Limits;
 use super::estimate::Estimate;
 use super::job::{Job, alternatives};
-use super::sample;
 use super::task::{Pick, Task};
 use crate::arch::Forward;
+use crate::backend::draw::likeliest;
 use crate::backend::{Query, Readout};
 use crate::cost::Prices;
 use crate::instruments::StepShape;
@@ -32,7 +32,7 @@ impl<'a> Window<'a> {
         let (mut tasks, mut parts) = (Vec::new(), Vec::new());
         for (request, jobs) in jobs.iter().enumerate() {
             parts.push((tasks.len()..tasks.len() + jobs.len(), jobs.len()));
-            tasks.extend(jobs.iter().map(|job| Task::new(job, request, &requests[request])));
+            tasks.extend(jobs.iter().map(|job| Task::new(job, request, &requests[request], tokenizer)));
         }
         Self { tokenizer, prices: Prices::new(&tokenizer.config), requests, offset, tasks, parts }
     }
@@ -41,7 +41,7 @@ impl<'a> Window<'a> {
     pub fn run(
         mut self,
         decoder: &mut dyn Forward,
-        limits: Limits,
+        limits: &mut Limits,
         sink: &mut dyn Sink,
         share: Range<f64>,
         computed: &mut Cost,
@@ -53,10 +53,20 @@ impl<'a> Window<'a> {
         let [short, long] = Stage::both(self.tokenizer.config.short_length());
         let middle =
             share.start + (share.end - share.start) * weight(short) as f64 / (weight(short) + weight(long)) as f64;
-        if self.run_stage(short, decoder, limits, sink, share.start..middle, computed)?.is_break() {
-            return Ok(ControlFlow::Break(()));
+        for (stage, share) in [(short, share.start..middle), (long, middle..share.end)] {
+            loop {
+                match self.run_stage(stage, decoder, *limits, sink, share.clone(), computed) {
+                    Ok(ControlFlow::Continue(())) => break,
+                    Err(Error::OutOfMemory) => {
+                        decoder.forget();
+                        limits.halve()?;
+                        self.tasks.iter_mut().for_each(Task::rewind);
+                    }
+                    ended => return ended,
+                }
+            }
         }
-        self.run_stage(long, decoder, limits, sink, middle..share.end, computed)
+        Ok(ControlFlow::Continue(()))
     }
 
     fn run_stage(
@@ -79,7 +89,7 @@ impl<'a> Window<'a> {
         while let Some(mut step) = scheduler.step() {
             step.long = stage.long;
             let queries: Vec<Query> = step.reads.iter().map(|reads| self.query(reads, &tasks)).collect();
-            let readouts = decoder.forward(&step, &queries)?;
+            let readouts = decoder.forward(&step, &queries, &|| {})?;
             *computed += self.prices.step(&StepShape::of(&step, self.prices.span));
             estimate.advance(step.len(), step.reads.len());
 
@@ -122,12 +132,16 @@ impl<'a> Window<'a> {
         let task = |read: &Read| &self.tasks[tasks[read.sequence]];
         Query {
             targets: reads.iter().filter_map(|read| task(read).target(read.position)).collect(),
-            whole: reads.iter().map(task).any(|task| task.dice.is_some() || self.alternatives_wanted(task) > 0),
+            draws: reads
+                .iter()
+                .filter_map(|read| task(read).dice.map(|(sampling, dice)| (sampling, dice.roll(read.position))))
+                .collect(),
+            whole: reads.iter().map(task).any(|task| self.alternatives_wanted(task) > 0),
         }
     }
 
     fn picks(&self, reads: &[Read], tasks: &[usize], readout: &Readout) -> Result<Vec<Pick>> {
-        let mut target_logits = readout.target_logits.iter().copied();
+        let (mut target_logits, mut drawn) = (readout.target_logits.iter().copied(), readout.drawn.iter().copied());
         let pick = |read: &Read| {
             let task = &self.tasks[tasks[read.sequence]];
             let not_finite = Error::NotFinite { index: self.offset + task.request };
@@ -135,15 +149,8 @@ impl<'a> Window<'a> {
                 return Err(not_finite);
             }
             let scored = task.target(read.position).and_then(|token| Some((token, target_logits.next()?)));
-            let (token, logit) = match (scored, task.dice, &self.requests[task.request]) {
-                (Some(scored), ..) => scored,
-                (None, Some(dice), Request::Generate(request)) => {
-                    let roll = dice.roll(read.position);
-                    let token = sample::draw(&readout.logits, readout.best_logit, &request.sampling, roll);
-                    (token, readout.logits[token as usize])
-                }
-                _ => (readout.best, readout.best_logit),
-            };
+            let sampled = task.dice.and_then(|_| drawn.next());
+            let (token, logit) = scored.or(sampled).unwrap_or((readout.best, readout.best_logit));
             if !logit.is_finite() {
                 return Err(not_finite);
             }
@@ -161,7 +168,7 @@ impl<'a> Window<'a> {
             let logprob = readout.logprob(readout.logits[token as usize]);
             Ok(Alternative { token, text: self.tokenizer.decode_output(&[token])?, logprob })
         };
-        sample::likeliest(&readout.logits, count).into_iter().map(alternative).collect()
+        likeliest(&readout.logits, count).into_iter().map(alternative).collect()
     }
 
     /// Notes that one of a request's tasks has finished, and hands over its response after the last.
@@ -192,7 +199,7 @@ impl<'a> Window<'a> {
                     scored_tokens: picks.len(),
                     spans_join: matches!(job, Job::Score { scored, .. } if scored.spans_join),
                     top_logprobs: listed(picks),
-                    cost: self.prices.alone(fed, picks.len()),
+                    cost: self.prices.alone(job.sequence().source, fed, picks.len()),
                 }
             };
             return Ok(Response::Scores(tasks.iter().map(score).collect()));
@@ -202,20 +209,20 @@ impl<'a> Window<'a> {
                 tasks.iter().filter(|task| matches!(task.job, Job::Score { option, .. } if *option == Some(index)));
             spellings.map(|task| total(&task.picks)).fold(f64::NEG_INFINITY, log_add)
         };
-        let Task { job, picks, generated, finish, .. } = &tasks[0];
+        let Task { job, picks, generated, finish, thinking, .. } = &tasks[0];
         let finish = finish.unwrap_or_default();
-        let (text, kept) = self.tokenizer.answer(generated, &request.stop, finish)?;
+        let (text, kept) = self.tokenizer.answer(generated, &request.stop, finish, *thinking)?;
         let prompt_tokens = job.sequence().tokens.len();
         Ok(Response::Generation(Generation {
             text,
             finish,
-            logprob: total(&picks[..kept]),
-            total_logprob: total(picks),
+            logprob: total(&picks[kept.clone()]),
+            total_logprob: total(&picks[kept.start..]),
             prompt_tokens,
             output_tokens: generated.len(),
             option_logprobs: (0..request.options.len()).map(option_logprob).collect(),
             top_logprobs: listed(picks),
-            cost: self.prices.alone(prompt_tokens + generated.len() - 1, generated.len()),
+            cost: self.prices.alone(job.sequence().source, prompt_tokens + generated.len() - 1, generated.len()),
         }))
     }
 }

@@ -47,7 +47,8 @@ pub struct Demand {
 #[derive(Clone, Copy, Debug)]
 pub struct Footprint {
     prices: Prices,
-    weight_bytes: usize,
+    /// For each weight, on average.
+    weight_bytes: f64,
     /// One position's keys and values in the operands' type, which is the same on every kernel path, and as held.
     position_bytes: u64,
     held_position_bytes: u64,
@@ -59,10 +60,10 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub(crate) fn new(config: &Config, weights: Element, operand: Element, limits: Limits) -> Self {
+    pub(crate) fn new(config: &Config, weight_bytes: f64, operand: Element, limits: Limits) -> Self {
         Self {
             prices: Prices::new(config),
-            weight_bytes: weights.bytes(),
+            weight_bytes,
             position_bytes: config.position_bytes(operand),
             held_position_bytes: limits.position_bytes,
             vocabulary: config.vocabulary,
@@ -94,7 +95,7 @@ impl Footprint {
             // A row meets each weight in one multiply and one add. All rows may choose the same experts.
             _ => {
                 let one_row = self.sequence(0, 1, shape.read.min(1));
-                self.prices.operation(operation, &one_row) as f64 / 2.0 * self.weight_bytes as f64
+                self.prices.operation(operation, &one_row) as f64 / 2.0 * self.weight_bytes
             }
         };
         Demand { flops, bytes }
@@ -107,7 +108,7 @@ impl Footprint {
 
     /// A prompt in one pass through all of every layer, as the model's ledger counts it.
     pub fn prompt_flops(&self, lengths: Lengths) -> f64 {
-        self.prices.alone(lengths.prompt, lengths.read).flops as f64
+        self.prices.alone(0, lengths.prompt, lengths.read).flops as f64
     }
 
     /// The steps that this engine takes for a sequence that runs alone.

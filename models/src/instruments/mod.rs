@@ -7,10 +7,11 @@ mod shape;
 use std::time::Duration;
 
 pub use self::footprint::{Demand, Footprint, Lengths};
-pub(crate) use self::profile::Stopwatch;
 pub use self::profile::{Operation, Profile};
-pub use self::shape::{Reach, StepShape};
-pub use crate::backend::cpu::peak::Loops;
+pub(crate) use self::profile::{Settle, Stopwatch};
+pub use self::shape::{Reach, SourceShape, StepShape};
+pub use crate::backend::cpu::peak::CpuLoops;
+pub use crate::backend::device::peak::GpuLoops;
 use crate::{Cost, Request, Result};
 
 /// The inside of a model that runs in this process.
@@ -28,6 +29,12 @@ pub trait Instruments {
 
     /// Plans the requests without the weights: with every generation as short as it can be, and as long.
     fn rehearse(&self, requests: &[Request]) -> Result<[Rehearsal; 2]>;
+}
+
+#[derive(Clone, Debug)]
+pub enum Loops {
+    Cpu(CpuLoops),
+    Gpu(GpuLoops),
 }
 
 /// What a batch would take.

@@ -12,8 +12,18 @@ pub struct Reach {
     pub keys: usize,
 }
 
+/// What an encoder-decoder's step has besides its decoder's rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SourceShape {
+    pub rows: usize,
+    /// The source's keys, summed over the encoder's rows, and over the decoder's.
+    pub pairs: usize,
+    pub cross_pairs: usize,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StepShape {
+    pub source: SourceShape,
     pub rows: usize,
     /// The rows that reach the head.
     pub read: usize,
@@ -29,7 +39,7 @@ impl StepShape {
             let last = |count: usize| pairs_before(end) - pairs_before(end - count);
             Reach { pairs: last(rows), read_pairs: last(read), keys: end - (context + 1).saturating_sub(span) }
         };
-        Self { rows, read, full: reach(usize::MAX), sliding: reach(span) }
+        Self { source: SourceShape::default(), rows, read, full: reach(usize::MAX), sliding: reach(span) }
     }
 
     /// This step for each of `count` sequences that share nothing, as one step.
@@ -39,13 +49,21 @@ impl StepShape {
             read_pairs: read_pairs * count,
             keys: keys * count,
         });
-        Self { rows: self.rows * count, read: self.read * count, full, sliding }
+        let SourceShape { rows, pairs, cross_pairs } = self.source;
+        let source = SourceShape { rows: rows * count, pairs: pairs * count, cross_pairs: cross_pairs * count };
+        Self { source, rows: self.rows * count, read: self.read * count, full, sliding }
     }
 
     /// Distinct keys are counted by whole pages.
     pub(crate) fn of(step: &Step, span: usize) -> Self {
+        let source_of = |row: usize| step.sources[step.places[row].table];
+        let mut source = SourceShape::default();
+        for (row, &place) in step.places.iter().enumerate() {
+            source.rows += usize::from(step.is_source(place));
+            *if step.is_source(place) { &mut source.pairs } else { &mut source.cross_pairs } += source_of(row);
+        }
         let reach = |span: usize| {
-            let visible = |row: usize| span.min(step.places[row].position + 1);
+            let visible = |row: usize| span.min((step.places[row].position + 1).saturating_sub(source_of(row)));
             let pairs = (0..step.len()).map(visible).sum();
             let mut seen = vec![false; step.page_count];
             for places in step.places.chunk_by(|a, b| a.table == b.table) {
@@ -55,6 +73,12 @@ impl StepShape {
             let keys = (seen.into_iter().filter(|&seen| seen).count() * PAGE).min(pairs);
             Reach { pairs, read_pairs: step.read_rows.iter().map(|&row| visible(row)).sum(), keys }
         };
-        Self { rows: step.len(), read: step.read_rows.len(), full: reach(usize::MAX), sliding: reach(span) }
+        Self {
+            source,
+            rows: step.len() - source.rows,
+            read: step.read_rows.len(),
+            full: reach(usize::MAX),
+            sliding: reach(span),
+        }
     }
 }

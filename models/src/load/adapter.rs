@@ -14,8 +14,14 @@ use crate::error::refuse;
 pub const SETTINGS: &str = "adapter_config.json";
 pub const WEIGHTS: &str = "adapter_model.safetensors";
 /// Settings that change what LoRA computes. So does any `use_` switch but `use_rslora`.
-const VARIANTS: [&str; 6] =
-    ["lora_bias", "layer_replication", "alora_invocation_tokens", "trainable_token_indices", "target_parameters", "arrow_config"];
+const VARIANTS: [&str; 6] = [
+    "lora_bias",
+    "layer_replication",
+    "alora_invocation_tokens",
+    "trainable_token_indices",
+    "target_parameters",
+    "arrow_config",
+];
 /// The other ways to initialise an adapter change its base model as well.
 const PLAIN_STARTS: [&str; 3] = ["gaussian", "eva", "orthogonal"];
 /// What wrappers put before a tensor's name, which differs between a model's file and its adapter's.
@@ -136,8 +142,11 @@ fn alpha(settings: &Value, module: &str) -> Result<f64> {
 
 /// An embedding table's pair is stored the other way round.
 fn low_rank(tensors: &Tensors, settings: &Value, module: &str, is_table: bool) -> Result<LowRank> {
-    let name = |part: &str| if is_table { format!("{module}.lora_embedding_{part}") } else { format!("{module}.lora_{part}.weight") };
-    let (Some(&[rank @ 1.., inputs @ 1..]), Some(&[outputs @ 1.., _])) = (tensors.shape(&name("A")), tensors.shape(&name("B")))
+    let name = |part: &str| {
+        if is_table { format!("{module}.lora_embedding_{part}") } else { format!("{module}.lora_{part}.weight") }
+    };
+    let (Some(&[rank @ 1.., inputs @ 1..]), Some(&[outputs @ 1.., _])) =
+        (tensors.shape(&name("A")), tensors.shape(&name("B")))
     else {
         refuse!("the adapter has no pair of matrices for `{module}`");
     };

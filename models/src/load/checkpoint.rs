@@ -27,7 +27,10 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub fn open(files: &WeightFiles) -> Result<Self> {
-        Ok(Self { base: Tensors::open(&files.shards)?, adapter: files.adapter.as_ref().map(Adapter::open).transpose()? })
+        Ok(Self {
+            base: Tensors::open(&files.shards)?,
+            adapter: files.adapter.as_ref().map(Adapter::open).transpose()?,
+        })
     }
 
     pub fn has(&self, name: &str) -> bool {

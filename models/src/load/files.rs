@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::adapter::{self, AdapterFiles};
 use super::gguf::Gguf;
-use super::{Hub, WeightFiles, ollama};
 use super::hub::{Repository, is_repository_id};
+use super::{Hub, WeightFiles, ollama};
 use crate::error::refuse;
 use crate::{Error, Result};
 

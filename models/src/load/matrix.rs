@@ -89,6 +89,14 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    /// The bytes of its blocks, if every row is quantised and as in its file.
+    pub fn quantised_bytes(&self) -> Option<usize> {
+        let of_row = |row: &Row| {
+            matches!((row.encoding, row.update), (Encoding::Blocks(_), None)).then(|| row.encoding.bytes(self.depth))
+        };
+        self.rows.iter().map(of_row).sum()
+    }
+
     /// The encoding of some rows, if they have just one and are as in their file.
     pub fn common_encoding(&self, rows: Range<usize>) -> Option<Encoding> {
         let first = self.rows[rows.start].encoding;

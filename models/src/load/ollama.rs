@@ -14,7 +14,11 @@ const SERVICE_STORE: &str = "/usr/share/ollama/.ollama/models";
 pub fn stores() -> Vec<PathBuf> {
     match std::env::var_os("OLLAMA_MODELS").filter(|store| !store.is_empty()) {
         Some(store) => vec![store.into()],
-        None => std::env::home_dir().map(|home| home.join(".ollama/models")).into_iter().chain([SERVICE_STORE.into()]).collect(),
+        None => std::env::home_dir()
+            .map(|home| home.join(".ollama/models"))
+            .into_iter()
+            .chain([SERVICE_STORE.into()])
+            .collect(),
     }
 }
 
@@ -22,7 +26,9 @@ pub fn stores() -> Vec<PathBuf> {
 pub fn find(model: &str, stores: &[PathBuf]) -> Result<PathBuf> {
     let (name, tag) = model.rsplit_once(':').unwrap_or((model, "latest"));
     let parts: Vec<&str> = name.split('/').chain([tag]).collect();
-    if parts.len() > 4 || parts.iter().any(|part| !part.starts_with(char::is_alphanumeric) || part.contains(['/', '\\'])) {
+    if parts.len() > 4
+        || parts.iter().any(|part| !part.starts_with(char::is_alphanumeric) || part.contains(['/', '\\']))
+    {
         refuse!("this is not an Ollama model's name, such as ollama:llama3.2:3b");
     }
     let relative: PathBuf = ["manifests", REGISTRY, "library"][..5 - parts.len()].iter().chain(&parts).collect();

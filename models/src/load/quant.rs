@@ -57,8 +57,13 @@ impl Quant {
     /// The 32-weight formats have one group, and add their minimum.
     pub fn unpack(self, bytes: &[u8]) -> Block {
         let half = |at: usize| f16::from_le_bytes([bytes[at], bytes[at + 1]]);
-        let mut block =
-            Block { scale: half(0), minimum: f16::ZERO, group_scales: [1; 16], group_minima: [-1; 16], codes: [0; 256] };
+        let mut block = Block {
+            scale: half(0),
+            minimum: f16::ZERO,
+            group_scales: [1; 16],
+            group_minima: [-1; 16],
+            codes: [0; 256],
+        };
         let Block { scale, minimum, group_scales, group_minima, codes } = &mut block;
         match self {
             Self::Q4_0 | Self::Q4_1 | Self::Q5_0 | Self::Q5_1 => {

@@ -13,7 +13,7 @@ pub use stage::Stage;
 pub use tree::{Read, Sequence};
 
 /// Where a row stands: its position, in the sequence whose pages `Step::tables[table]` lists.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Place {
     pub position: usize,
     pub table: usize,
@@ -28,6 +28,8 @@ pub struct Step {
     pub tokens: Vec<u32>,
     pub places: Vec<Place>,
     pub tables: Vec<Vec<PageId>>,
+    /// For each table, its [`Sequence::source`].
+    pub sources: Vec<usize>,
     pub copies: Vec<PageCopy>,
     /// The rows that reach the head, ascending.
     pub read_rows: Vec<usize>,
@@ -47,6 +49,7 @@ impl Step {
             tokens: (0..rows).map(|row| (row % vocabulary) as u32).collect(),
             places: (context..context + rows).map(|position| Place { position, table: 0 }).collect(),
             tables: vec![(0..page_count).collect()],
+            sources: vec![0],
             read_rows: (0..rows).collect(),
             page_count,
             ..Self::default()
@@ -55,6 +58,17 @@ impl Step {
 
     pub fn len(&self) -> usize {
         self.tokens.len()
+    }
+
+    /// These rows alone, with no copies and no reads.
+    pub fn with_rows(&self, rows: &[usize]) -> Self {
+        let (tokens, places) = rows.iter().map(|&row| (self.tokens[row], self.places[row])).unzip();
+        let (tables, sources) = (self.tables.clone(), self.sources.clone());
+        Self { tokens, places, tables, sources, page_count: self.page_count, ..Self::default() }
+    }
+
+    pub fn is_source(&self, place: Place) -> bool {
+        place.position < self.sources[place.table]
     }
 
     /// The page that holds a row's key and value, and the slot within it.

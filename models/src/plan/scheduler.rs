@@ -106,26 +106,30 @@ impl<'a> Scheduler<'a> {
             let read = Read { sequence: *sequence, position: table.len };
             push_row(step, &mut self.pool, table, token, vec![read]);
             step.tables.push(table.pages.clone());
+            step.sources.push(self.sequences[*sequence].source);
         }
     }
 
     fn walk(&mut self, step: &mut Step) {
         while let Some(branch) = self.waiting.front_mut() {
-            let Sequence { tokens, growth, .. } = self.sequences[branch.sequence];
+            let Sequence { tokens, growth, source, .. } = self.sequences[branch.sequence];
             let growth_pages = pages_to_grow(tokens.len(), tokens.len() + growth);
             if !self.admitted {
                 self.pool.truncate(&mut self.path, branch.start);
                 let pages = pages_to_grow(branch.start, tokens.len()) + growth_pages;
-                if step.len() == self.budget || !self.pool.promise(&mut self.path, pages) {
+                if step.len() >= self.budget || !self.pool.promise(&mut self.path, pages) {
                     return;
                 }
                 self.admitted = true;
             }
-            for &token in tokens[self.path.len..].iter().take(self.budget - step.len()) {
+            // A source cannot be cut, so it may overrun the budget.
+            let room = self.budget.saturating_sub(step.len()).max(source.saturating_sub(self.path.len));
+            for &token in tokens[self.path.len..].iter().take(room) {
                 let later = branch.reads.partition_point(|read| read.position > self.path.len);
                 push_row(step, &mut self.pool, &mut self.path, token, branch.reads.split_off(later));
             }
             step.tables.push(self.path.pages.clone());
+            step.sources.push(source);
             if self.path.len < tokens.len() {
                 return;
             }

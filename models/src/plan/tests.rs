@@ -50,9 +50,9 @@ proptest! {
             shapes.iter().map(|(stem, tail, ..)| [&vec![7; [0, 30, 31, 63][*stem]], &tail[..]].concat()).collect();
         let sequences: Vec<Sequence> = shapes.iter().zip(&tokens).map(|(&(_, _, read, growth, _, generates), tokens)| {
             if generates {
-                Sequence { tokens, read: 1, growth }
+                Sequence { tokens, read: 1, growth, source: 0 }
             } else {
-                Sequence { tokens, read: read.min(tokens.len()), growth: 0 }
+                Sequence { tokens, read: read.min(tokens.len()), growth: 0, source: 0 }
             }
         }).collect();
         let lengths: Vec<usize> = shapes.iter().zip(&sequences).map(|(shape, s)| shape.4.min(s.growth)).collect();
@@ -73,10 +73,19 @@ proptest! {
 #[test]
 fn a_finished_sequence_makes_room_for_a_waiting_one_while_others_go_on() {
     let prompts = [[1], [2], [3]];
-    let sequences = prompts.each_ref().map(|tokens| Sequence { tokens, read: 1, growth: 9 });
+    let sequences = prompts.each_ref().map(|tokens| Sequence { tokens, read: 1, growth: 9, source: 0 });
     let mut scheduler = Scheduler::new(&sequences, 16, 4);
     assert_eq!(scheduler.step().unwrap().tokens, [1, 2]);
     scheduler.reply(0, None);
     scheduler.reply(1, Some(20));
     assert_eq!(scheduler.step().unwrap().tokens, [20, 3]);
+}
+
+#[test]
+fn a_source_is_fed_in_one_step_and_shared_only_whole() {
+    let shapes: [(&[u32], usize); 4] = [(&[1, 2, 3, 0], 3), (&[1, 2, 3, 0, 5], 3), (&[1, 2, 4, 0], 3), (&[1, 2, 3], 2)];
+    let sequences = shapes.map(|(tokens, source)| Sequence { tokens, read: 1, growth: 0, source });
+    let mut scheduler = Scheduler::new(&sequences, 2, 9);
+    let steps: Vec<Vec<u32>> = std::iter::from_fn(|| Some(scheduler.step()?.tokens)).collect();
+    assert_eq!(steps, [vec![1, 2], vec![3, 1, 2, 3], vec![0, 5], vec![1, 2, 4], vec![0]]);
 }

@@ -10,6 +10,8 @@ pub struct Sequence<'a> {
     pub read: usize,
     /// The most generated tokens that may be fed after `tokens`.
     pub growth: usize,
+    /// How many of the first tokens an encoder reads. They all see each other, so they are shared whole or not at all.
+    pub source: usize,
 }
 
 impl Sequence<'_> {
@@ -36,15 +38,16 @@ pub struct Branch {
 
 pub fn branches(sequences: &[Sequence]) -> Vec<Branch> {
     let mut order: Vec<usize> = (0..sequences.len()).collect();
-    order.sort_by_key(|&index| sequences[index].tokens);
+    order.sort_by_key(|&index| (sequences[index].source, sequences[index].tokens));
 
     let mut branches: Vec<Branch> = Vec::with_capacity(order.len());
     // The branches between the root and the current sequence's end.
     let mut path: Vec<usize> = Vec::new();
-    let mut previous: &[u32] = &[];
+    let (mut previous, mut previous_source): (&[u32], usize) = (&[], 0);
     for sequence in order {
-        let Sequence { tokens, read, .. } = sequences[sequence];
-        let start = tokens.iter().zip(previous).take_while(|(a, b)| a == b).count();
+        let Sequence { tokens, read, source, .. } = sequences[sequence];
+        let common = tokens.iter().zip(previous).take_while(|(a, b)| a == b).count();
+        let start = if source == previous_source && common >= source { common } else { 0 };
         path.truncate(path.partition_point(|&branch| branches[branch].start < start));
         path.push(branches.len());
         branches.push(Branch { sequence, start, reads: Vec::new() });
@@ -52,7 +55,7 @@ pub fn branches(sequences: &[Sequence]) -> Vec<Branch> {
             let owner = path[path.partition_point(|&branch| branches[branch].start <= position) - 1];
             branches[owner].reads.push(Read { sequence, position });
         }
-        previous = tokens;
+        (previous, previous_source) = (tokens, source);
     }
     for branch in &mut branches {
         branch.reads.sort_by_key(|read| std::cmp::Reverse(read.position));

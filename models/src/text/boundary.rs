@@ -30,7 +30,9 @@ impl Tokenizer {
         let special = request.add_special_tokens;
         // Tokenizers attach a space to the word after it, so a context's last space belongs to the continuation.
         let trimmed = match &request.context {
-            Text::Plain(context) => Some((context, self.encode_start(context.trim_end(), special)?)),
+            Text::Plain(context) if self.config.encoder.is_none() => {
+                Some((context, self.encode_start(context.trim_end(), special)?))
+            }
             _ => None,
         };
         let mut fixed = None;
@@ -75,8 +77,12 @@ impl Tokenizer {
         Ok(Scored { tokens, first: shared.max(1), spans_join: shared < context.len() })
     }
 
-    /// Encodes text that follows other text, without the space that SentencePiece puts before a whole one.
+    /// Encodes text that follows other text, without the space that SentencePiece puts before a whole one. After
+    /// an encoder, the text is a whole one.
     fn encode_inside(&self, text: &str) -> Result<Vec<u32>> {
+        if self.config.encoder.is_some() {
+            return self.encode(text.trim_start());
+        }
         match self.encode(&format!("\n{text}"))?.strip_prefix(&self.encode("\n")?[..]) {
             Some(own) => Ok(own.to_vec()),
             None => self.encode(text),

@@ -6,8 +6,10 @@ mod encoder;
 mod output;
 #[cfg(test)]
 mod tests;
+mod thinking;
 mod tokenizer;
 
 pub use boundary::Scored;
 pub use encoder::EncoderTokenizer;
+pub use thinking::Thinking;
 pub use tokenizer::Tokenizer;

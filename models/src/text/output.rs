@@ -3,7 +3,9 @@
 //! Stop strings are matched on the decoded output, never on token ids and never in the prompt. Tokens are always
 //! decoded together, because one character can be split across several.
 
-use super::Tokenizer;
+use std::ops::Range;
+
+use super::{Thinking, Tokenizer};
 use crate::{Finish, Result};
 
 /// Tokens decoded before a possible stop string, so that a character cut at the start cannot hide it.
@@ -20,31 +22,50 @@ impl Tokenizer {
     }
 
     /// Whether the output ends with its last token, and why, leaving aside the limit on length.
-    pub(crate) fn finish(&self, tokens: &[u32], stop: &[String], ignore_eos: bool) -> Result<Option<Finish>> {
+    pub(crate) fn finish(
+        &self,
+        tokens: &[u32],
+        stop: &[String],
+        ignore_eos: bool,
+        thinking: Thinking,
+    ) -> Result<Option<Finish>> {
         if !ignore_eos && tokens.last().is_some_and(|token| self.eos.contains(token)) {
             return Ok(Some(Finish::Eos));
         }
         let Some(longest) = stop.iter().map(String::len).max() else { return Ok(None) };
-        let stops = |tokens: &[u32]| Ok::<_, crate::Error>(first_stop(&self.decode_output(tokens)?, stop).is_some());
+        let stops = |text: String| first_stop(&text, stop).is_some();
         // A token is at least a byte, so a new match lies in this tail. Decoding only that keeps the cost linear.
         let tail = &tokens[tokens.len().saturating_sub(longest + MARGIN)..];
-        Ok((stops(tail)? && stops(tokens)?).then_some(Finish::Stop))
+        Ok((stops(self.decode_output(tail)?) && stops(self.reply(tokens, thinking)?)).then_some(Finish::Stop))
     }
 
-    /// The answer's text, and how many tokens contribute to it.
-    pub(crate) fn answer(&self, tokens: &[u32], stop: &[String], finish: Finish) -> Result<(String, usize)> {
-        let mut kept = tokens.len() - usize::from(finish == Finish::Eos);
-        let mut text = self.decode_output(&tokens[..kept])?;
+    /// The answer's text, and the tokens that contribute to it.
+    pub(crate) fn answer(
+        &self,
+        tokens: &[u32],
+        stop: &[String],
+        finish: Finish,
+        thinking: Thinking,
+    ) -> Result<(String, Range<usize>)> {
+        let mut kept = 0..tokens.len() - usize::from(finish == Finish::Eos);
+        let up_to = |end: usize| self.reply(&tokens[..end], thinking);
+        if let Thinking::Closed(from) = thinking {
+            kept.start = from;
+            while !kept.is_empty() && up_to(kept.start + 1)?.is_empty() {
+                kept.start += 1;
+            }
+        }
+        let mut text = up_to(kept.end)?;
         let end = match finish {
             Finish::Stop => first_stop(&text, stop).unwrap_or(text.len()),
             // The limit can fall inside a character, whose first bytes are not text.
             Finish::Length => text.trim_end_matches(char::REPLACEMENT_CHARACTER).len(),
-            Finish::Eos => text.len(),
+            Finish::Eos | Finish::Thinking => text.len(),
         };
         if end < text.len() {
             text.truncate(end);
-            while kept > 0 && self.decode_output(&tokens[..kept - 1])?.starts_with(&text) {
-                kept -= 1;
+            while !kept.is_empty() && up_to(kept.end - 1)?.starts_with(&text) {
+                kept.end -= 1;
             }
         }
         Ok((text, kept))

@@ -45,13 +45,25 @@ fn with_sentencepiece() -> TempDir {
 }
 
 /// Feeds the output token by token, as the engine does.
-fn generate(tokenizer: &Tokenizer, tokens: &[u32], stop: &[&str]) -> (String, Finish, usize) {
+fn reply(
+    tokenizer: &Tokenizer,
+    tokens: &[u32],
+    stop: &[&str],
+    mut thinking: Thinking,
+) -> (String, Finish, std::ops::Range<usize>) {
     let stop: Vec<String> = stop.iter().map(|&stop| stop.into()).collect();
-    let ended =
-        (1..=tokens.len()).find_map(|end| Some((end, tokenizer.finish(&tokens[..end], &stop, false).unwrap()?)));
+    let ended = (1..=tokens.len()).find_map(|end| {
+        thinking = tokenizer.think(&tokens[..end], thinking).unwrap();
+        Some((end, tokenizer.finish(&tokens[..end], &stop, false, thinking).unwrap()?))
+    });
     let (end, finish) = ended.unwrap_or((tokens.len(), Finish::Length));
-    let (text, kept) = tokenizer.answer(&tokens[..end], &stop, finish).unwrap();
+    let (text, kept) = tokenizer.answer(&tokens[..end], &stop, finish, thinking).unwrap();
     (text, finish, kept)
+}
+
+fn generate(tokenizer: &Tokenizer, tokens: &[u32], stop: &[&str]) -> (String, Finish, usize) {
+    let (text, finish, kept) = reply(tokenizer, tokens, stop, Thinking::Never);
+    (text, finish, kept.end)
 }
 
 #[test]
@@ -191,4 +203,44 @@ fn a_declared_gpt2_class_decides_how_digits_are_split() {
     assert_eq!(undeclared.encode("a  2").unwrap(), [3, 5, 6]);
     assert_eq!(declared.encode("a  2").unwrap(), [3, 4, 4, 6]);
     assert_ne!(undeclared.hash, declared.hash);
+}
+
+#[test]
+fn stop_strings_and_the_answer_come_after_the_thinking_block() {
+    let tokenizer = open(fixture("llama"));
+    for (before, output, want) in [
+        (Thinking::NotBegun, "\n<think>\nFirst this.\nThen a good deal more.\n</think>\n\nYes\nQ:", "Yes"),
+        (Thinking::Inside, "So\n</think>Yes\n", "Yes"),
+        (Thinking::NotBegun, "Say <think> twice\n", "Say <think> twice"),
+        (Thinking::Never, "<think>\n</think>Yes", "<think>"),
+    ] {
+        let tokens = tokenizer.encode(output).unwrap();
+        let (text, finish, kept) = reply(&tokenizer, &tokens, &["\n"], before);
+        assert_eq!((&*text, finish, &*tokenizer.decode(&tokens[kept]).unwrap()), (want, Finish::Stop, want));
+    }
+}
+
+#[test]
+fn templates_render_as_in_transformers() {
+    for case in crate::testing::read_json(fixture("templates.json")).as_array().unwrap() {
+        let folder = copy_of("llama");
+        std::fs::write(folder.path().join("chat_template.jinja"), case["template"].as_str().unwrap()).unwrap();
+        let messages: Vec<Message> = serde_json::from_value(case["messages"].clone()).unwrap();
+        let rendered = [true, false].map(|thinking| open(&folder).render(&messages, thinking).unwrap());
+        assert_eq!(json!(rendered), case["rendered"]);
+    }
+}
+
+#[test]
+fn a_block_that_the_template_opens_is_closed_before_scoring_and_choosing() {
+    let folder = copy_of("llama");
+    std::fs::write(folder.path().join("chat_template.jinja"), "{{ messages[0].content }}{{ '<think>\\n' }}").unwrap();
+    let (tokenizer, question) = (open(folder), turns(&[("user", "Why?")]));
+    assert_eq!(parts(&tokenizer, question.clone(), " So").0, "Why?<think>\n\n</think>\n\n");
+    let state = |options: &[&str]| {
+        let mut request = crate::GenerateRequest::new(question.clone(), 1);
+        request.options = options.iter().map(|&option| option.into()).collect();
+        tokenizer.thinking_after(&request, &tokenizer.generation_prompt(&request).unwrap())
+    };
+    assert_eq!([state(&[]), state(&["A"])], [Thinking::Inside, Thinking::NotBegun]);
 }

@@ -8,7 +8,7 @@ use tokenizers::PreTokenizerWrapper;
 use super::chat::Template;
 use crate::arch::Config;
 use crate::error::refuse;
-use crate::{Chat, Error, Message, ModelFiles, Request, Result, Text, Tokenize};
+use crate::{Chat, Error, GenerateRequest, Message, ModelFiles, Request, Result, Text, Tokenize};
 
 /// All that is needed to build a model's prompts, without its weights.
 pub struct Tokenizer {
@@ -16,6 +16,8 @@ pub struct Tokenizer {
     pub(crate) config: Config,
     /// The special tokens that go before a text.
     prefix: Vec<u32>,
+    /// And after it, which only an encoder is given.
+    suffix: Vec<u32>,
     start: Option<u32>,
     pub(crate) eos: BTreeSet<u32>,
     /// Ordinary text to decode before generated tokens, since some decoders drop the space that starts a text.
@@ -50,6 +52,10 @@ impl Tokenizer {
             _ => probe.get_ids()[..leading].to_vec(),
         };
 
+        let trailing =
+            probe.get_special_tokens_mask()[leading..].iter().rev().take_while(|&&special| special == 1).count();
+        let suffix = probe.get_ids()[probe.len() - trailing..].to_vec();
+
         let source = if chat == Chat::Off { None } else { Template::find(files, &settings)? };
         if chat == Chat::On && source.is_none() {
             refuse!("chat is on, but the tokenizer has no chat template");
@@ -66,16 +72,22 @@ impl Tokenizer {
         let hash = blake3::Hasher::new().update(definition.as_bytes()).update(identity.as_bytes()).finalize();
         let template = source.map(|source| Template::new(&source, specials)).transpose()?;
 
-        let anchor = inner.encode_fast("a", false).map_err(failure)?.get_ids().to_vec();
+        // An encoder-decoder's output does start a text.
+        let anchor = inner
+            .encode_fast(if config.encoder.is_some() { "" } else { "a" }, false)
+            .map_err(failure)?
+            .get_ids()
+            .to_vec();
         let anchor_text = inner.decode(&anchor, false).map_err(failure)?;
         let eos = eos.into_iter().collect();
-        Ok(Self { inner, config, prefix, start, eos, anchor: (anchor, anchor_text), template, hash })
+        Ok(Self { inner, config, prefix, suffix, start, eos, anchor: (anchor, anchor_text), template, hash })
     }
 
-    /// A conversation as the chat template writes it, up to the start of the assistant's reply.
-    pub fn render(&self, messages: &[Message]) -> Result<String> {
+    /// A conversation as the chat template writes it, up to the start of the assistant's reply. Without
+    /// `thinking`, a reasoning model is made to answer at once.
+    pub fn render(&self, messages: &[Message], thinking: bool) -> Result<String> {
         match &self.template {
-            Some(template) => template.render(messages),
+            Some(template) => template.render(messages, thinking),
             None => refuse!("a conversation needs a chat template, and chat is off or the tokenizer has none"),
         }
     }
@@ -85,14 +97,46 @@ impl Tokenizer {
         self.inner.decode(tokens, false).map_err(failure)
     }
 
-    /// The tokens that a context or prompt is fed as. An empty one is the start token.
+    pub(super) fn reasons(&self) -> bool {
+        self.template.as_ref().is_some_and(|template| template.reasons)
+    }
+
+    /// The tokens that a context is fed as. An empty one is the start token.
     pub fn prompt(&self, text: &Text, add_special_tokens: bool) -> Result<Vec<u32>> {
-        let tokens = match text {
+        self.prompt_with(text, add_special_tokens, false)
+    }
+
+    pub fn generation_prompt(&self, request: &GenerateRequest) -> Result<Vec<u32>> {
+        self.prompt_with(&request.prompt, request.add_special_tokens, request.thinking && request.options.is_empty())
+    }
+
+    /// An encoder-decoder's prompt is its whole source, then its decoder's first token.
+    fn prompt_with(&self, text: &Text, add_special_tokens: bool, thinking: bool) -> Result<Vec<u32>> {
+        let mut tokens = match text {
+            Text::Plain(text) if self.config.encoder.is_some() => {
+                self.encode_start(text.trim_end(), add_special_tokens)?
+            }
             Text::Plain(text) => self.encode_start(text, add_special_tokens)?,
-            Text::Chat(messages) => self.encode_start(&self.render(messages)?, add_special_tokens)?,
+            Text::Chat(messages) => self.encode_start(&self.render(messages, thinking)?, add_special_tokens)?,
             Text::Tokens(tokens) => tokens.clone(),
         };
-        Ok(if tokens.is_empty() { vec![self.start_token()?] } else { tokens })
+        if self.config.encoder.is_some()
+            && add_special_tokens
+            && !matches!(text, Text::Tokens(_))
+            && !tokens.ends_with(&self.suffix)
+        {
+            tokens.extend(&self.suffix);
+        }
+        if tokens.is_empty() {
+            tokens.push(self.start_token()?);
+        }
+        tokens.extend(self.config.encoder.map(|encoder| encoder.start_token));
+        Ok(tokens)
+    }
+
+    /// How many of a prompt's tokens go to an encoder.
+    pub(crate) fn source_length(&self, prompt: usize) -> usize {
+        if self.config.encoder.is_some() { prompt - 1 } else { 0 }
     }
 
     /// Encodes text that starts a sequence. One that already spells out its BOS, as templates do, gets no second.
@@ -113,12 +157,15 @@ impl Tokenize for Tokenizer {
     }
 
     fn length(&self, request: &Request) -> Result<usize> {
+        // An encoder and its decoder each have the window to themselves.
+        let length = |prompt: usize, all: usize| self.source_length(prompt).max(all - self.source_length(prompt));
         Ok(match request {
             Request::Score(request) => {
-                self.scored(request)?.iter().map(|scored| scored.tokens.len()).max().unwrap_or(0)
+                self.scored(request)?.iter().map(|scored| length(scored.first, scored.tokens.len())).max().unwrap_or(0)
             }
             Request::Generate(request) => {
-                self.prompt(&request.prompt, request.add_special_tokens)?.len().saturating_add(request.max_tokens)
+                let prompt = self.generation_prompt(request)?.len();
+                length(prompt, prompt.saturating_add(request.max_tokens))
             }
         })
     }

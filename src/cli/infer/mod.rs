@@ -43,8 +43,10 @@ struct Stats<'a> {
     flops: u128,
     flops_computed: u128,
     seconds: Value,
-    /// The part of inference that is forward passes.
-    seconds_by_operation: Value,
+    /// The part of inference that is forward passes. A GPU is not waited for between operations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds_by_operation: Option<Value>,
+    device: &'a str,
     dtype: &'a str,
     kernel: &'a str,
 }
@@ -96,10 +98,10 @@ impl Arguments {
             flops: sink.cost.flops,
             flops_computed: work.computed.flops,
             seconds: json!({"load": (opening + work.load).as_secs_f64(), "inference": work.inference.as_secs_f64()}),
-            seconds_by_operation: Operation::ALL
-                .map(|it| (it.to_string(), work.profile[it].as_secs_f64()))
-                .into_iter()
-                .collect(),
+            seconds_by_operation: model.description().gpu.is_none().then(|| {
+                Operation::ALL.map(|it| (it.to_string(), work.profile[it].as_secs_f64())).into_iter().collect()
+            }),
+            device: &model.description().device,
             dtype: &model.description().dtype,
             kernel: &model.description().kernel,
         };

@@ -46,6 +46,15 @@ pub struct FileOptions {
     /// The text that opens each prompt, or a file that holds it
     #[arg(long, value_name = "TEXT|FILE", help_heading = "Prompts and metrics")]
     pub instructions: Option<String>,
+    /// A chat model's system message, or a file that holds it; other models get it before the prompt
+    #[arg(long, value_name = "TEXT|FILE", help_heading = "Prompts and metrics")]
+    pub system: Option<String>,
+    /// Give a chat model each solved example as a turn and its reply
+    #[arg(long, help_heading = "Prompts and metrics")]
+    pub shots_as_turns: bool,
+    /// Make a reasoning model answer at once
+    #[arg(long, help_heading = "Prompts and metrics")]
+    pub no_thinking: bool,
     /// The most tokens in a generated answer
     #[arg(long, value_name = "N", help_heading = "Prompts and metrics")]
     pub max_tokens: Option<usize>,
@@ -69,18 +78,26 @@ struct Written {
     metrics: Metrics,
 }
 
+fn text_or_file(given: &str) -> Result<String> {
+    let path = Path::new(given);
+    let names_file = path.is_file() || !given.contains(' ') && (given.ends_with(".txt") || given.ends_with(".md"));
+    if names_file { read_text(path) } else { Ok(given.into()) }
+}
+
 impl FileOptions {
     pub fn apply(&self, prompt: &mut Prompt, metrics: &mut Metrics) -> Result<()> {
         prompt.max_train_instances = self.shots.unwrap_or(prompt.max_train_instances);
         prompt.max_tokens = self.max_tokens.unwrap_or(prompt.max_tokens);
         prompt.num_train_trials = self.trials.unwrap_or(prompt.num_train_trials);
         if let Some(given) = &self.instructions {
-            let path = Path::new(given);
-            let names_file =
-                path.is_file() || !given.contains(' ') && (given.ends_with(".txt") || given.ends_with(".md"));
-            let text = if names_file { read_text(path)? } else { given.clone() };
+            let text = text_or_file(given)?;
             prompt.instructions = if text.trim().is_empty() { String::new() } else { format!("{}\n", text.trim_end()) };
         }
+        if let Some(given) = &self.system {
+            prompt.system = text_or_file(given)?.trim_end().into();
+        }
+        prompt.shots_as_turns |= self.shots_as_turns;
+        prompt.thinking &= !self.no_thinking;
         if !self.metrics.is_empty() {
             metrics.accuracy = self.metrics.clone();
         }

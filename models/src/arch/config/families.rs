@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::fields::Fields;
-use super::{Activation, Config, Experts, HeadNorm, LayerKind, Naming, rope};
+use super::{Activation, Config, Encoder, Experts, HeadNorm, LayerKind, Naming, rope};
 use crate::Result;
 use crate::error::refuse;
 
 type Reader = fn(&Fields) -> Result<Config>;
 
-const FAMILIES: [(&str, Reader); 14] = [
+const FAMILIES: [(&str, Reader); 15] = [
     ("gemma2", gemma2),
     ("gemma3", gemma3_with_vision),
     ("gemma3_text", gemma3),
@@ -24,6 +24,7 @@ const FAMILIES: [(&str, Reader); 14] = [
     ("qwen3", qwen3),
     ("qwen3_moe", qwen3_moe),
     ("smollm3", smollm3),
+    ("t5", t5),
 ];
 
 pub fn read(fields: &Fields) -> Result<Config> {
@@ -53,6 +54,7 @@ fn plain(fields: &Fields) -> Result<Config> {
         vocabulary: fields.size("vocab_size")?,
         window: fields.optional_size("max_position_embeddings")?.unwrap_or(2048),
         layers: vec![LayerKind::default(); fields.size("num_hidden_layers")?],
+        encoder: None,
         hidden,
         embedding_scale: None,
         tied_head: fields.or("tie_word_embeddings", false)?,
@@ -316,4 +318,46 @@ fn gpt_neox(fields: &Fields) -> Result<Config> {
         ..rotated(fields)?
     };
     with_attention_bias(fields, config)
+}
+
+fn t5(fields: &Fields) -> Result<Config> {
+    let feed_forward = fields.or("feed_forward_proj", "relu".to_owned())?;
+    let (function, gated) = match feed_forward.strip_prefix("gated-") {
+        Some("gelu") => ("gelu_new", true),
+        Some(function) => (function, true),
+        None => (feed_forward.as_str(), false),
+    };
+    let defaults =
+        json!({"relative_attention_num_buckets": 32, "relative_attention_max_distance": 128, "n_positions": 512});
+    let fields = &with(fields, defaults);
+    let (hidden, layers) = (fields.size("d_model")?, fields.size("num_layers")?);
+    let (buckets, reach) =
+        (fields.size("relative_attention_num_buckets")?, fields.size("relative_attention_max_distance")?);
+    if buckets < 4 || reach <= buckets / 2 {
+        refuse!(
+            "config.json sets `relative_attention_num_buckets` to {buckets}, which does not fit a distance of {reach}"
+        );
+    }
+    let (tied_head, start_token) = (fields.or("tie_word_embeddings", true)?, fields.or("decoder_start_token_id", 0)?);
+    let output_scale =
+        if fields.or("scale_decoder_outputs", tied_head)? { (hidden as f32).sqrt().recip() } else { 1.0 };
+    let renamed = json!({
+        "vocab_size": fields.size("vocab_size")?,
+        "hidden_size": hidden,
+        "head_dim": fields.size("d_kv")?,
+        "num_attention_heads": fields.size("num_heads")?,
+        "num_hidden_layers": fields.optional_size("num_decoder_layers")?.unwrap_or(layers),
+        "intermediate_size": fields.size("d_ff")?,
+    });
+    Ok(Config {
+        naming: Naming::T5,
+        window: fields.size("n_positions")?,
+        encoder: Some(Encoder { layers, buckets, reach, start_token, output_scale }),
+        tied_head,
+        epsilon: fields.or("layer_norm_epsilon", 1e-6)?,
+        score_scale: 1.0,
+        activation: activation(fields, "dense_act_fn", function)?,
+        gated: fields.or("is_gated_act", gated)?,
+        ..plain(&Fields::new(&renamed))?
+    })
 }

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use self::fields::Fields;
 use super::rotary::Rotary;
-use crate::{Error, ModelFiles, Result};
 use crate::error::refuse;
 use crate::load::Element;
+use crate::{Error, ModelFiles, Result};
 
 /// How a checkpoint names and arranges its tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -23,8 +23,11 @@ pub enum Naming {
     Mixtral,
     Gpt2,
     GptNeoX,
+    T5,
     /// Whatever the family. The two halves of each query and key head may be interleaved.
-    Gguf { interleaved: bool },
+    Gguf {
+        interleaved: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -52,6 +55,19 @@ pub struct Experts {
     pub renormalised: bool,
 }
 
+/// What an encoder-decoder has besides its decoder, whose sizes its encoder shares.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Encoder {
+    pub layers: usize,
+    /// The classes of distance that attention has a bias for, and the distance at which they end.
+    pub buckets: usize,
+    pub reach: usize,
+    /// The decoder's first token.
+    pub start_token: u32,
+    /// What the decoder's last norm is scaled by.
+    pub output_scale: f32,
+}
+
 /// What differs between the layers of one model.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct LayerKind {
@@ -70,6 +86,7 @@ pub struct Config {
     pub vocabulary: usize,
     pub window: usize,
     pub layers: Vec<LayerKind>,
+    pub encoder: Option<Encoder>,
     pub hidden: usize,
     pub embedding_scale: Option<f32>,
     pub tied_head: bool,
@@ -110,7 +127,8 @@ impl Config {
     /// `json` is the model's `config.json`.
     pub fn of(files: &ModelFiles, json: &Value) -> Result<Self> {
         let Some(interleaved) = files.gguf_interleaved() else { return Self::parse(json) };
-        let config = Self::parse(json).map_err(|error| Error::Input(error.to_string().replace("config.json", "the GGUF metadata")))?;
+        let config = Self::parse(json)
+            .map_err(|error| Error::Input(error.to_string().replace("config.json", "the GGUF metadata")))?;
         // The conversion has already added the one.
         Ok(Self { naming: Naming::Gguf { interleaved }, gain_from_one: false, ..config })
     }

@@ -1,4 +1,4 @@
-//! Paged causal attention.
+//! Paged attention.
 //!
 //! A task takes neighbouring rows and one key head. Page by page, the rows that share a page meet it in one matrix
 //! product, whether they are one prompt's tokens or many sequences decoding after a common prefix. A row's scores are
@@ -13,7 +13,8 @@ use super::pages::Layout;
 use super::simd::Simd;
 use super::tile::{self, Block, Operands, Strided, TILE_ROWS};
 use super::{CpuBackend, math};
-use crate::plan::{PAGE, PageId, Place, Step};
+use crate::backend::View;
+use crate::plan::{PAGE, PageId};
 
 /// Query vectors in a task.
 const TASK_QUERIES: usize = 8 * TILE_ROWS;
@@ -21,14 +22,15 @@ const KEYS: usize = 0;
 const VALUES: usize = 1;
 
 impl<S: Simd> CpuBackend<S> {
-    pub(super) fn attention(&self, layer: usize, queries: &Rows, places: &[Place], step: &Step) -> Rows {
+    pub(super) fn attention(&self, queries: &Rows, view: View) -> Rows {
         let task_width = queries.width / self.pages.key_heads;
         let group = task_width / self.pages.layout.head_size;
         let mut mixed = self.buffers.rows(queries.count, queries.width);
         let tasks = mixed.block(queries.width).split(TASK_QUERIES.div_ceil(group), task_width);
         tasks.into_par_iter().with_max_len(1).for_each(|(row, column, out)| {
-            let places = &places[row..row + out.rows()];
-            let task = Task { backend: self, layer, head: column / task_width, group, places, step };
+            let view = View { places: &view.places[row..row + out.rows()], ..view };
+            let visible = view.places.iter().map(|&place| view.visible(&self.config, place)).collect();
+            let task = Task { backend: self, view, visible, head: column / task_width, group };
             self.simd.enable(
                 #[inline(always)]
                 || task.run(queries.strided().from(row, column), out),
@@ -40,12 +42,12 @@ impl<S: Simd> CpuBackend<S> {
 
 struct Task<'a, S> {
     backend: &'a CpuBackend<S>,
-    layer: usize,
+    view: View<'a>,
+    /// The positions that each row sees.
+    visible: Vec<Range<usize>>,
     head: usize,
     /// The consecutive query vectors that each row gives.
     group: usize,
-    places: &'a [Place],
-    step: &'a Step,
 }
 
 /// Queries that read the same page.
@@ -61,8 +63,8 @@ impl<S: Simd> Task<'_, S> {
     fn run(&self, rows: Strided, mut out: Block) {
         let CpuBackend { simd, config, buffers, pages, .. } = self.backend;
         let (layout @ Layout { head_size, value_stride, pairs }, group) = (pages.layout, self.group);
-        let count = self.places.len() * group;
-        let keys = self.places.iter().map(|place| place.position + 1).max().unwrap_or(0).next_multiple_of(PAGE);
+        let count = self.visible.len() * group;
+        let keys = self.visible.iter().map(|visible| visible.end).max().unwrap_or(0).next_multiple_of(PAGE);
         let runs = self.runs(keys);
 
         let mut queries = buffers.rows(count, head_size);
@@ -85,12 +87,16 @@ impl<S: Simd> Task<'_, S> {
         let mut paired = pairs.then(|| buffers.rows(count, keys / 2));
         let mut totals = Vec::with_capacity(count);
         for query in 0..count {
-            let visible = self.visible(&self.places[query / group]);
+            let visible = &self.visible[query / group];
             let start = visible.start / PAGE * PAGE;
             let scores = &mut scores.row_mut(query)[start..visible.end.next_multiple_of(PAGE)];
             let mut scale = config.score_scale;
             if let Some(cap) = config.score_cap {
                 math::soft_cap::<S>(scores, std::mem::replace(&mut scale, 1.0), cap);
+            }
+            if let Some(bias) = self.view.bias {
+                let (head, position) = (self.head * group + query % group, self.view.places[query / group].position);
+                visible.clone().for_each(|key| scores[key - start] += bias.of(head)[bias.index(position, key)]);
             }
             totals.push(math::soften::<S>(scores, visible.start - start..visible.end - start, scale));
             if let Some(paired) = &mut paired {
@@ -101,7 +107,7 @@ impl<S: Simd> Task<'_, S> {
         let weights = paired.as_ref().unwrap_or(&scores).strided();
         let mut sums = buffers.rows(count, value_stride);
         // These rows miss the first page, whose product starts the others' sums.
-        for query in (0..count).filter(|query| self.visible(&self.places[query / group]).start >= PAGE) {
+        for query in (0..count).filter(|query| self.visible[query / group].start >= PAGE) {
             sums.row_mut(query).fill(0.0);
         }
         for (index, run) in runs.iter().enumerate() {
@@ -119,13 +125,8 @@ impl<S: Simd> Task<'_, S> {
     }
 
     #[inline(always)]
-    fn visible(&self, place: &Place) -> Range<usize> {
-        self.backend.config.first_key(self.layer, place.position)..place.position + 1
-    }
-
-    #[inline(always)]
     fn page(&self, run: &Run) -> [Strided<'_>; 2] {
-        self.backend.pages.read(self.layer, self.head, run.page)
+        self.backend.pages.read(self.view.layer, self.head, run.page)
     }
 
     /// Pages lie apart, where the processor's own prefetching cannot find them.
@@ -139,13 +140,12 @@ impl<S: Simd> Task<'_, S> {
     /// In ascending order of position.
     fn runs(&self, keys: usize) -> Vec<Run> {
         let mut runs: Vec<Run> = Vec::with_capacity(keys / PAGE);
-        let starts: Vec<usize> = self.places.iter().map(|place| self.visible(place).start / PAGE * PAGE).collect();
-        for first_key in (starts.iter().copied().min().unwrap_or(0)..keys).step_by(PAGE) {
-            let sees = |&(row, place): &(usize, &Place)| (starts[row]..=place.position).contains(&first_key);
-            for (row, place) in self.places.iter().enumerate().filter(sees) {
-                let page = self.step.tables[place.table][first_key / PAGE];
-                let (end, queries) =
-                    ((place.position + 1).min(first_key + PAGE), row * self.group..(row + 1) * self.group);
+        let start = |visible: &Range<usize>| visible.start / PAGE * PAGE;
+        for first_key in (self.visible.iter().map(start).min().unwrap_or(0)..keys).step_by(PAGE) {
+            let sees = |(_, visible): &(usize, &Range<usize>)| (start(visible)..visible.end).contains(&first_key);
+            for (row, visible) in self.visible.iter().enumerate().filter(sees) {
+                let page = self.view.step.tables[self.view.places[row].table][first_key / PAGE];
+                let (end, queries) = (visible.end.min(first_key + PAGE), row * self.group..(row + 1) * self.group);
                 match runs.last_mut() {
                     Some(run) if run.page == page && run.queries.end == queries.start => {
                         (run.queries.end, run.keys.end) = (queries.end, run.keys.end.max(end));

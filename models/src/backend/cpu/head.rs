@@ -8,6 +8,7 @@ use super::math;
 use super::packed::Packed;
 use super::simd::Simd;
 use super::tile::Strided;
+use crate::backend::draw::draw;
 use crate::backend::{Query, Readout};
 
 /// Tokens in a chunk of the vocabulary. It fixes the order of the softmax's sum, so changing it changes bits.
@@ -56,7 +57,7 @@ impl<S: Simd> CpuBackend<S> {
             let targets = query.targets.iter().map(|&token| token as usize).enumerate();
             let targets = targets.filter(|(_, token)| tokens.contains(token));
             let targets = targets.map(|(index, token)| (index, logits[token - first])).collect();
-            let whole = if query.whole { logits.to_vec() } else { Vec::new() };
+            let whole = if query.whole || !query.draws.is_empty() { logits.to_vec() } else { Vec::new() };
             self.simd.enable(
                 #[inline(always)]
                 || {
@@ -82,11 +83,16 @@ fn combine(chunks: &[Vec<Summary>], row: usize, query: &Query) -> Readout {
         best: top.best as u32,
         best_logit: top.best_logit,
         target_logits: vec![0.0; query.targets.len()],
-        logits: Vec::new(),
+        ..Readout::default()
     };
     for chunk in summaries() {
         chunk.targets.iter().for_each(|&(index, logit)| readout.target_logits[index] = logit);
         readout.logits.extend(&chunk.logits);
+    }
+    let tokens = query.draws.iter().map(|(sampling, roll)| draw(&readout.logits, top.best_logit, sampling, *roll));
+    readout.drawn = tokens.map(|token| (token, readout.logits[token as usize])).collect();
+    if !query.whole {
+        readout.logits = Vec::new();
     }
     readout
 }

@@ -128,7 +128,14 @@ impl<S: Simd> CpuBackend<S> {
 
     /// Decodes part of a panel at a time and multiplies all rows by it: a few rows by a part that fits the first-level
     /// cache, and many by a longer one, which spares reloading their sums.
-    fn decoded_panels(&self, left: Strided, weights: &Packed, quantised: &Quantised, first_column: usize, out: &mut Block) {
+    fn decoded_panels(
+        &self,
+        left: Strided,
+        weights: &Packed,
+        quantised: &Quantised,
+        first_column: usize,
+        out: &mut Block,
+    ) {
         let (width, rows, pairs) = (weights.panel_width, out.rows(), self.multiplies_pairs(weights));
         let (line_depths, many) = (1 + usize::from(pairs), rows > 2 * TILE_ROWS);
         let passes = (weights.lines() * width).div_ceil(if many { PANEL_WORDS } else { DECODED_WORDS });

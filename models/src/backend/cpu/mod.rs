@@ -24,10 +24,10 @@ use self::buffer::{Buffers, Rows};
 use self::packed::Packed;
 use self::pages::Pages;
 use self::simd::{Arrays, Portable, Simd};
-use super::{Backend, Query, Readout};
+use super::{Backend, Query, Readout, View};
 use crate::arch::{Activation, Config, Norm, Rotation, Share};
 use crate::load::{Element, Matrix};
-use crate::plan::{Place, Step};
+use crate::plan::Step;
 use crate::{Kernel, Result};
 
 /// The tuned kernels, fastest first.
@@ -115,6 +115,8 @@ impl<S: Simd> Backend for CpuBackend<S> {
     type Rows = Rows;
     type Linear = Arc<Packed>;
     type Table = Arc<Packed>;
+    type Norm = Norm;
+    type Rotation = Rotation;
 
     fn bands(&self, rows: usize) -> usize {
         (rows / BAND_ROWS).clamp(1, rayon::current_num_threads())
@@ -122,6 +124,14 @@ impl<S: Simd> Backend for CpuBackend<S> {
 
     fn load_linear(&self, matrix: &Matrix) -> Result<Arc<Packed>> {
         Ok(self.pack(matrix, self.operand))
+    }
+
+    fn load_norm(&self, norm: &Norm) -> Result<Norm> {
+        Ok(norm.clone())
+    }
+
+    fn load_rotation(&self, rotation: Rotation) -> Result<Rotation> {
+        Ok(rotation)
     }
 
     fn load_table(&self, matrix: &Matrix, tied: Option<&Arc<Packed>>) -> Result<Arc<Packed>> {
@@ -226,8 +236,8 @@ impl<S: Simd> Backend for CpuBackend<S> {
         Ok(())
     }
 
-    fn attend(&self, layer: usize, queries: &Rows, places: &[Place], step: &Step) -> Result<Rows> {
-        Ok(self.attention(layer, queries, places, step))
+    fn attend(&self, queries: &Rows, view: View) -> Result<Rows> {
+        Ok(self.attention(queries, view))
     }
 
     fn head(&self, rows: &Rows, head: &Arc<Packed>, queries: &[Query]) -> Result<Vec<Readout>> {

@@ -28,7 +28,16 @@ impl Packed {
         let pairs = native_bf16 && operand == Element::Bf16;
         if let quantised @ Some(_) = Quantised::new(matrix, panel_width, pairs) {
             let element = if pairs { Element::Bf16 } else { Element::F32 };
-            return Self { words: Aligned::default(), quantised, element, width, depth, panel_width, exact: true, bias };
+            return Self {
+                words: Aligned::default(),
+                quantised,
+                element,
+                width,
+                depth,
+                panel_width,
+                exact: true,
+                bias,
+            };
         }
         let stored = if operand == Element::F32 { matrix.element() } else { operand };
         let element = if depth.is_multiple_of(2) { stored } else { Element::F32 };

@@ -17,9 +17,9 @@ const STREAMS: usize = 2;
 
 /// The loops of one instruction set.
 #[derive(Clone, Copy, Debug)]
-pub struct Loops(Kernel);
+pub struct CpuLoops(Kernel);
 
-impl Loops {
+impl CpuLoops {
     /// The plain twin is held against the best that the processor can do.
     pub(crate) fn new(kernel: Kernel) -> Self {
         Self(if kernel == Kernel::Candle { supported()[0] } else { kernel })

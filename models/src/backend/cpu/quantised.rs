@@ -130,7 +130,9 @@ impl Quantised {
                                 bytes[start + width + column] = block.group_minima[group] as u8;
                             }
                         }
-                        for (&code, &[(low_at, low_shift, low), (high_at, high_shift, high)]) in codes.iter().zip(&places) {
+                        for (&code, &[(low_at, low_shift, low), (high_at, high_shift, high)]) in
+                            codes.iter().zip(&places)
+                        {
                             bytes[fields.codes + low_at] |= (code & (u8::MAX >> (8 - low))) << low_shift;
                             if high > 0 {
                                 bytes[fields.codes + high_at] |= code >> low << high_shift;
@@ -157,7 +159,8 @@ impl Quantised {
         let groups = scheme.block / scheme.group;
         for (group, values) in values.chunks_exact_mut(scheme.group).enumerate() {
             let fields = layout.fields(group / groups * layout.block_bytes(), group % groups);
-            let factor = |offset: usize| fields.group_scales.map(|start| f32::from(bytes[start + offset + column] as i8));
+            let factor =
+                |offset: usize| fields.group_scales.map(|start| f32::from(bytes[start + offset + column] as i8));
             let step = half(fields.scales) * factor(0).unwrap_or(1.0);
             let floor = if scheme.has_minimum { half(fields.minima) * factor(width).unwrap_or(-1.0) } else { 0.0 };
             for (value, places) in values.iter_mut().zip(&places) {
@@ -235,7 +238,8 @@ impl<S: Simd> Decoding<'_, S> {
                         for value in 0..VALUES {
                             let high = if HIGH > 0 { field(LOW, HIGH, value) << LOW } else { 0 };
                             // The product is exact, so this rounds once whether or not it is fused.
-                            values[value] = S::scalar_mul_add((field(0, LOW, value) | high) as f32, step[value], offset[value]);
+                            values[value] =
+                                S::scalar_mul_add((field(0, LOW, value) | high) as f32, step[value], offset[value]);
                         }
                         let words = &mut out[line * width + strip..][..STRIP];
                         if VALUES > STRIP { simd.pair_up(&values, words) } else { words.copy_from_slice(&values) }

@@ -10,7 +10,7 @@ use crate::arch::{LayerKind, Rotary};
 use crate::backend::device::DeviceBackend;
 use crate::load::{Encoding, Quant};
 use crate::plan::{Scheduler, Sequence};
-use crate::testing::{fixture, read_json, seeded};
+use crate::testing::{fixture, noise, read_json, seeded};
 
 fn on_every_path<W: WithSimd<Output = ()> + Clone>(work: W) {
     for kernel in supported() {
@@ -22,13 +22,6 @@ fn on_every_path<W: WithSimd<Output = ()> + Clone>(work: W) {
 
 fn config() -> Config {
     Config::parse(&read_json(fixture("llama").join("config.json"))).unwrap()
-}
-
-/// Repeatable values in -1..1.
-fn noise(seed: u64, count: usize) -> Vec<f32> {
-    let mut bytes = vec![0; 4 * count];
-    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
-    bytes.as_chunks::<4>().0.iter().map(|&word| i32::from_le_bytes(word) as f32 / i32::MAX as f32).collect()
 }
 
 /// Weights of a size up to about one. Blocks are random bytes, drawn again until their scales allow that.
@@ -84,8 +77,7 @@ impl WithSimd for Product {
         let (bytes, is_float) = (random_weights(stored, seed, width * depth), matches!(stored, Encoding::Floats(_)));
         let mut matrix = Matrix::new(&bytes, stored, width, depth, is_float && seed % 3 == 0);
         matrix.bias = (seed % 2 == 0).then(|| noise(seed + 1, width));
-        let (tuned, plain) =
-            (CpuBackend::new(simd, &config(), operand), DeviceBackend::new(&config(), operand).unwrap());
+        let (tuned, plain) = (CpuBackend::new(simd, &config(), operand), DeviceBackend::twin(&config(), operand));
         let (packed, weights) = (tuned.load_linear(&matrix).unwrap(), plain.load_linear(&matrix).unwrap());
         let (left, tensor) = both(&tuned, &noise(seed + 2, rows * depth), depth);
 
@@ -100,7 +92,8 @@ impl WithSimd for Product {
         let embedded = tuned.embed(&tuned.load_table(&matrix, Some(&packed)).unwrap(), &ids).unwrap();
         assert_close(&embedded, &plain.embed(&plain.load_table(&matrix, None).unwrap(), &ids).unwrap(), 0.0);
 
-        let queries: Vec<Query> = (0..rows).map(|row| Query { targets: ids.to_vec(), whole: row % 2 == 0 }).collect();
+        let queries: Vec<Query> =
+            (0..rows).map(|row| Query { targets: ids.to_vec(), whole: row % 2 == 0, draws: Vec::new() }).collect();
         let wanted = plain.head(&tensor, &weights, &queries).unwrap();
         for (row, (got, want)) in tuned.head(&left, &packed, &queries).unwrap().iter().zip(wanted).enumerate() {
             let logits = product.row(row);
@@ -136,8 +129,9 @@ impl WithSimd for Attention {
         let mut tuned = CpuBackend::new(simd, &config, self.operand);
         // The twin never rounds here, and bf16 keeps eight bits.
         let tolerance = if tuned.pages.layout.pairs { 4e-3 } else { 2e-6 };
-        let mut plain = DeviceBackend::new(&config, Element::F32).unwrap();
-        let sequences: Vec<_> = self.sequences.iter().map(|tokens| Sequence { tokens, read: 1, growth: 0 }).collect();
+        let mut plain = DeviceBackend::twin(&config, Element::F32);
+        let sequences: Vec<_> =
+            self.sequences.iter().map(|tokens| Sequence { tokens, read: 1, growth: 0, source: 0 }).collect();
         let mut scheduler = Scheduler::new(&sequences, self.budget, 9);
         for (seed, step) in (0..).step_by(2).zip(std::iter::from_fn(|| scheduler.step())) {
             let random = |seed, width| both(&tuned, &noise(seed, step.len() * width), width);
@@ -145,11 +139,13 @@ impl WithSimd for Attention {
             let rotation =
                 Rotary { frequencies: noise(0, head_size / 4), long: None, magnitude: 1.0 }.at(&step.places, false);
             tuned.rotate(&mut stored.0, key_heads, &rotation).unwrap();
-            plain.rotate(&mut stored.1, key_heads, &rotation).unwrap();
+            plain.rotate(&mut stored.1, key_heads, &plain.load_rotation(rotation).unwrap()).unwrap();
+            plain.begin(&step).unwrap();
             tuned.store(1, &[stored.0], &step).unwrap();
             plain.store(1, &[stored.1], &step).unwrap();
-            let want = plain.attend(1, &queries.1, &step.places, &step).unwrap();
-            assert_close(&tuned.attend(1, &queries.0, &step.places, &step).unwrap(), &want, tolerance);
+            let view = View::causal(&step, &step.places, 1);
+            let want = plain.attend(&queries.1, view).unwrap();
+            assert_close(&tuned.attend(&queries.0, view).unwrap(), &want, tolerance);
         }
     }
 }
@@ -167,16 +163,20 @@ impl WithSimd for Elementwise {
     fn with<S: Simd>(self, simd: S) {
         let Self { width, scale, seed } = self;
         let tuned = CpuBackend::new(simd, &config(), Element::F32);
-        let plain = DeviceBackend::new(&config(), Element::F32).unwrap();
+        let plain = DeviceBackend::twin(&config(), Element::F32);
         let values: Vec<f32> = noise(seed, 3 * width).iter().map(|value| value * scale).collect();
         let (rows, tensor) = both(&tuned, &values, width);
         for flag in [false, true] {
             let norm = Norm { gain: noise(1, width), shift: noise(2, width), centred: flag, epsilon: 1e-5 };
-            assert_close(&tuned.norm(&rows, &norm).unwrap(), &plain.norm(&tensor, &norm).unwrap(), 1e-5);
+            assert_close(
+                &tuned.norm(&rows, &norm).unwrap(),
+                &plain.norm(&tensor, &plain.load_norm(&norm).unwrap()).unwrap(),
+                1e-5,
+            );
             let (half, (mut grouped, mut want)) = (width / 2, both(&tuned, &values, width));
             let norm = Norm { gain: noise(1, half), shift: noise(2, half), centred: false, ..norm };
             tuned.norm_groups(&mut grouped, 1 + usize::from(flag), &norm).unwrap();
-            plain.norm_groups(&mut want, 1 + usize::from(flag), &norm).unwrap();
+            plain.norm_groups(&mut want, 1 + usize::from(flag), &plain.load_norm(&norm).unwrap()).unwrap();
             assert_close(&grouped, &want, 1e-5);
             for activation in [Activation::Silu, Activation::Gelu, Activation::GeluTanh, Activation::Relu] {
                 let want = plain.activate(&tensor, activation, flag).unwrap();
@@ -264,7 +264,7 @@ fn a_value_that_is_not_finite_reaches_only_the_rows_that_see_it() {
             let (mut tuned, step) = (CpuBackend::new(simd, &config, self.0), Step::stand_in(0, 3, 1));
             let keys_values = [[0.0, 0.0, 2.0, 3.0], [0.0, 0.0, 1.0, f32::INFINITY], [0.0; 4]];
             tuned.store(0, &[both(&tuned, keys_values.as_flattened(), 4).0], &step).unwrap();
-            let mixed = tuned.attend(0, &both(&tuned, &[0.0; 6], 2).0, &step.places, &step).unwrap();
+            let mixed = tuned.attend(&both(&tuned, &[0.0; 6], 2).0, View::causal(&step, &step.places, 0)).unwrap();
             assert_eq!(mixed.row(0), [2.0, 3.0]);
             assert!(mixed.row(1)[1].is_nan() && mixed.row(2)[1].is_nan());
         }

@@ -121,10 +121,10 @@ fn other_setting<'a>(config: &mut Value, key: &str, value: &Value, own: impl Fn(
             (config["sliding_window"], config["use_sliding_window"]) = (value.clone(), true.into());
         }
         ("attention.sliding_window_pattern", _) if value.is_array() => {
-            config["layer_types"] = flags().map(|slides| if slides { "sliding_attention" } else { "full_attention" }).collect();
+            config["layer_types"] =
+                flags().map(|slides| if slides { "sliding_attention" } else { "full_attention" }).collect();
         }
         ("attention.sliding_window_pattern", _) => config["sliding_window_pattern"] = value.clone(),
-        ("attention.rope_pattern", _) => config["no_rope_layers"] = flags().map(u8::from).collect(),
         ("attention.value_length", _) => return value == own("attention.key_length"),
         ("attention.causal", _) => return *value == true,
         ("attention.sliding_window" | "vocab_size" | "rope.dimension_count" | "rope.scaling.finetuned", _) => {}

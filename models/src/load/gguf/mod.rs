@@ -37,11 +37,14 @@ impl Gguf {
         let shards = match metadata.get("split.count").and_then(Value::as_u64) {
             Some(count @ 2..) => {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
-                let numbered = name.strip_suffix(&format!("-of-{count:05}.gguf")).and_then(|rest| rest.rsplit_once('-'));
+                let numbered =
+                    name.strip_suffix(&format!("-of-{count:05}.gguf")).and_then(|rest| rest.rsplit_once('-'));
                 let Some((stem, _)) = numbered else {
                     refuse!("it is one of {count} parts, which must be named like model-00001-of-{count:05}.gguf");
                 };
-                (1..=count).map(|part| sibling(&format!("{stem}-{part:05}-of-{count:05}.gguf"))).collect::<Result<_>>()?
+                (1..=count)
+                    .map(|part| sibling(&format!("{stem}-{part:05}-of-{count:05}.gguf")))
+                    .collect::<Result<_>>()?
             }
             _ => vec![path.to_owned()],
         };
@@ -98,7 +101,8 @@ fn read_metadata(path: &Path) -> Result<Metadata> {
         }
         refuse!("this file is not GGUF; for safetensors, give the folder that holds config.json and the weights");
     }
-    let mut metadata: Metadata = header(path, &bytes)?.metadata.into_iter().map(|(key, field)| (key, json(field))).collect();
+    let mut metadata: Metadata =
+        header(path, &bytes)?.metadata.into_iter().map(|(key, field)| (key, json(field))).collect();
     metadata.sort_keys();
     Ok(metadata)
 }

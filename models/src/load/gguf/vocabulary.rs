@@ -61,21 +61,28 @@ impl<'a> Vocabulary<'a> {
         let sequence = |first: Value, bytes: Value| json!({"type": "Sequence", "pretokenizers": [first, bytes]});
         let split = |letters: String, digits: &str, after_marks: &str| {
             let pattern = format!(r"{letters}|\p{{N}}{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n{after_marks}]*|{SPACES}");
-            sequence(json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false}), bytes(false))
+            sequence(
+                json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false}),
+                bytes(false),
+            )
         };
         let plain = || format!(r"{CONTRACTIONS}|{WORD_START}\p{{L}}+");
         let cased = |end: &str| format!("{WORD_START}{UPPER}*{LOWER}+{end}|{WORD_START}{UPPER}+{LOWER}*{end}");
         Ok(match self.get("pre").as_str() {
             Some("gpt-2") => (bytes(true), false, false),
             Some("olmo") => (bytes(true), true, false),
-            Some("smollm") => (sequence(json!({"type": "Digits", "individual_digits": true}), bytes(true)), false, false),
+            Some("smollm") => {
+                (sequence(json!({"type": "Digits", "individual_digits": true}), bytes(true)), false, false)
+            }
             Some("llama-bpe" | "llama3" | "llama-v3") => (split(plain(), "{1,3}", ""), false, true),
             Some("dbrx" | "smaug-bpe") => (split(plain(), "{1,3}", ""), false, false),
             Some("qwen2" | "deepseek-r1-qwen") => (split(plain(), "", ""), true, false),
             Some("tekken") => (split(cased(""), "", "/"), false, true),
             Some("gpt-4o") => (split(cased(&format!("{CONTRACTIONS}?")), "{1,3}", "/"), false, false),
             Some(other) => refuse!("the GGUF file sets `tokenizer.ggml.pre` to `{other}`, which is unsupported"),
-            None => refuse!("the GGUF file has no `tokenizer.ggml.pre` to say how text is split; convert the model again"),
+            None => {
+                refuse!("the GGUF file has no `tokenizer.ggml.pre` to say how text is split; convert the model again")
+            }
         })
     }
 
@@ -94,7 +101,8 @@ impl<'a> Vocabulary<'a> {
         let known: HashSet<&str> = pieces.iter().map(|&(_, piece, _)| piece).collect();
         let score = |id: usize| scores[id].as_f64().unwrap_or(f64::MIN);
         pieces.sort_by(|a, b| score(b.0).total_cmp(&score(a.0)));
-        let splits = pieces.into_iter().flat_map(|(_, piece, _)| piece.char_indices().skip(1).map(|(at, _)| piece.split_at(at)));
+        let splits =
+            pieces.into_iter().flat_map(|(_, piece, _)| piece.char_indices().skip(1).map(|(at, _)| piece.split_at(at)));
         Ok(splits.filter(|(left, right)| known.contains(left) && known.contains(right)).collect())
     }
 }
@@ -118,7 +126,8 @@ pub fn tokenizer(metadata: &Metadata) -> Result<Value> {
     if vocabulary.is_sentence_piece() {
         let start = if *vocabulary.get("add_space_prefix") == false { "never" } else { "first" };
         let unknown = vocabulary.entries().find(|&(.., kind)| kind == UNKNOWN).map(|(_, token, _)| token);
-        tokenizer["pre_tokenizer"] = json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": start, "split": false});
+        tokenizer["pre_tokenizer"] =
+            json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": start, "split": false});
         tokenizer["decoder"] = json!({"type": "Sequence", "decoders": [
             {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"}, {"type": "Fuse"},
             {"type": "Strip", "content": " ", "start": usize::from(start == "first"), "stop": 0},
@@ -128,7 +137,8 @@ pub fn tokenizer(metadata: &Metadata) -> Result<Value> {
         model["merges"] = json!(vocabulary.scored_merges()?);
     } else if vocabulary.get("model") == "gpt2" {
         let (words, composes, skips_merges) = vocabulary.words()?;
-        (tokenizer["pre_tokenizer"], tokenizer["normalizer"]) = (words, composes.then(|| json!({"type": "NFC"})).into());
+        (tokenizer["pre_tokenizer"], tokenizer["normalizer"]) =
+            (words, composes.then(|| json!({"type": "NFC"})).into());
         tokenizer["decoder"] = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false});
         tokenizer["model"]["ignore_merges"] = skips_merges.into();
         tokenizer["model"]["merges"] = json!(vocabulary.listed_merges()?);
@@ -161,6 +171,7 @@ pub fn generation(metadata: &Metadata) -> Result<Value> {
         named.contains(&Some(token)) || kind != NORMAL && TURN_ENDS.contains(&token)
     };
     let listed = vocabulary.get("eos_token_ids").as_array().into_iter().flatten().cloned();
-    let ids: Value = vocabulary.entries().filter(ends).map(|(id, ..)| id.into()).chain(listed).collect::<Vec<Value>>().into();
+    let ids: Value =
+        vocabulary.entries().filter(ends).map(|(id, ..)| id.into()).chain(listed).collect::<Vec<Value>>().into();
     Ok(json!({"eos_token_id": ids}))
 }

@@ -1,26 +1,6 @@
-//! Choosing a token. A draw depends on the seed, the prompt, the sample's index and the position, and on nothing else.
+//! Choosing tokens from a row's logits.
 
 use crate::Sampling;
-
-/// The source of one generation's random numbers.
-#[derive(Clone, Copy)]
-pub struct Dice([u8; 32]);
-
-impl Dice {
-    pub fn new(sampling: &Sampling, prompt: &[u32]) -> Self {
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(&sampling.seed.to_le_bytes()).update(&sampling.sample.to_le_bytes());
-        hasher.update(&prompt.iter().flat_map(|token| token.to_le_bytes()).collect::<Vec<u8>>());
-        Self(hasher.finalize().into())
-    }
-
-    /// Uniform in [0, 1).
-    pub fn roll(&self, position: usize) -> f64 {
-        let hash = blake3::keyed_hash(&self.0, &(position as u64).to_le_bytes());
-        let word = u64::from_le_bytes(std::array::from_fn(|byte| hash.as_bytes()[byte]));
-        (word >> 11) as f64 / (1u64 << 53) as f64
-    }
-}
 
 /// The `count` likeliest tokens, likeliest first; the lower id first among equals.
 pub fn likeliest(logits: &[f32], count: usize) -> Vec<u32> {
@@ -37,7 +17,7 @@ fn rank(mut tokens: Vec<u32>, logits: &[f32], count: usize) -> Vec<u32> {
     tokens
 }
 
-/// Applies the temperature, then top-k, then top-p, and takes the token on which `roll` falls.
+/// Applies the temperature, then top-k, then top-p, and takes the token on which `roll` falls, in order of id.
 pub fn draw(logits: &[f32], top_logit: f32, sampling: &Sampling, roll: f64) -> u32 {
     let scaled = |logit: f32| (f64::from(logit - top_logit) / sampling.temperature) as f32;
     let weights: Vec<f32> = logits.iter().map(|&logit| libm::expf(scaled(logit))).collect();
@@ -61,6 +41,7 @@ pub fn draw(logits: &[f32], top_logit: f32, sampling: &Sampling, roll: f64) -> u
             inside
         });
     }
+    tokens.sort_unstable();
     let (point, mut reached) = (roll * mass(&tokens), 0.0);
     let hit = tokens.iter().find(|&&token| {
         reached += weight(token);
@@ -98,16 +79,5 @@ mod tests {
         for (got, want) in cases {
             assert!(got.iter().zip(want).all(|(got, want)| (got - want).abs() < 2e-4), "{got:?} is not {want:?}");
         }
-    }
-
-    #[test]
-    fn rolls_are_uniform_and_change_with_every_part_of_their_key() {
-        let dice = |seed, sample, prompt: &[u32]| Dice::new(&Sampling { seed, sample, ..Sampling::default() }, prompt);
-        let base = dice(0, 0, &[1]);
-        for other in [dice(1, 0, &[1]).roll(0), dice(0, 1, &[1]).roll(0), dice(0, 0, &[2]).roll(0), base.roll(1)] {
-            assert_ne!(base.roll(0), other);
-        }
-        let below_a_quarter = (0..10_000).filter(|&position| base.roll(position) < 0.25).count();
-        assert!((2350..2650).contains(&below_a_quarter), "{below_a_quarter}");
     }
 }
