@@ -4,6 +4,8 @@
 Build llama.cpp's `llama-bench` and `llama-batched-bench` with `GGML_NATIVE=ON`, and convert the same model with its
 `convert_hf_to_gguf.py --outtype bf16`. It is tried with flash attention on and off, and its best counts. The two
 take turns, since a shared machine drifts, and each figure is the median of the rounds.
+
+With `--quantised`, both run the GGUF file itself, such as one from `llama-quantize`.
 """
 
 import argparse
@@ -56,15 +58,20 @@ def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("llama", type=Path, help="the folder of llama.cpp's programs")
     flags.add_argument("gguf", type=Path)
+    flags.add_argument("--quantised", action="store_true")
     args = flags.parse_args()
+    if args.quantised:
+        args.model, args.dtype = args.gguf, "auto"
     rounds = [(ours(args), [*map(max, theirs(args, "on"), theirs(args, "off"))]) for _ in range(ROUNDS)]
     own_rates, best = (
         [statistics.median(rates) for rates in zip(*side, strict=True)] for side in zip(*rounds, strict=True)
     )
     names = [f"{PROMPT}-token prompt", "One stream decoding", f"Best of 16 or 64 streams after {SHARED_PROMPT} shared"]
     print_header("Tokens a second", "hepta", "llama.cpp", "Speed-up", "Target")
-    for name, own, other, target in zip(names, own_rates, best, [2, 1.2, 4], strict=True):
-        print_row(name, f"{own:.0f}", f"{other:.0f}", f"{own / other:.2f}×", f"{target}×")
+    for name, own, other, target in zip(
+        names, own_rates, best, ["1.8×", "1×", ""] if args.quantised else ["2×", "1.2×", "4×"], strict=True
+    ):
+        print_row(name, f"{own:.0f}", f"{other:.0f}", f"{own / other:.2f}×", target)
 
 
 if __name__ == "__main__":

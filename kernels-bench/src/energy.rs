@@ -76,7 +76,7 @@ impl GpuCounter {
     }
 
     fn millijoules(&self) -> Option<u64> {
-        self.library.device_by_uuid(&self.uuid).ok()?.total_energy_consumption().ok()?.checked_sub(self.before)
+        self.library.device_by_uuid(self.uuid.as_str()).ok()?.total_energy_consumption().ok()?.checked_sub(self.before)
     }
 }
 

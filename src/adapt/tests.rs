@@ -263,3 +263,23 @@ fn every_output_of_every_repeat_is_its_own_draw() {
     };
     assert_eq!(requests.map(key).collect::<Vec<_>>(), [(9, 0), (9, 1), (9, 2), (9, 3)]);
 }
+
+#[test]
+fn a_system_message_and_shots_as_turns_reach_a_chat_model_and_a_plain_one() {
+    let (instance, shot) = (item(0, Split::Test, "2+2?", Some("4")), item(1, Split::Train, "1+1?", Some("2")));
+    let plain = Prompt { instructions: "Add.\n".into(), ..Prompt::new(Method::Generation) };
+    let prompt = Prompt { system: "Be exact.".into(), shots_as_turns: true, ..plain };
+    let input = |chat| {
+        let adapted =
+            Adapter { prompt: &prompt, tokenizer: &tiny(chat), seed: 0 }.adapt(&instance, &[&shot], 0).unwrap();
+        serde_json::to_value(&adapted.requests[0]).unwrap()["Generate"]["prompt"].take()
+    };
+    let turns = [
+        ("system", "Be exact."),
+        ("user", "Add.\n\nInput: 1+1?\nOutput:"),
+        ("assistant", "2"),
+        ("user", "Input: 2+2?\nOutput:"),
+    ];
+    assert_eq!(input(Chat::On), json!(turns.map(|(role, content)| json!({"role": role, "content": content}))));
+    assert_eq!(input(Chat::Off), "Be exact.\n\nAdd.\n\nInput: 1+1?\nOutput: 2\n\nInput: 2+2?\nOutput:");
+}

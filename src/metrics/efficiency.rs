@@ -22,13 +22,14 @@ pub fn measures<'a>(clusters: &[Cluster<'a>]) -> Vec<Measure<'a>> {
     let mean = |name, direction, count: fn(&Record) -> Option<f64>| {
         Measure::mean((name, Family::Efficiency, direction, Range::NonNegative), clusters, count)
     };
+    let timed = |measure: Measure<'a>| measure.absent_because("there is no latency fit for an encoder-decoder");
     vec![
         mean("flops", Direction::Lower, |record| Some(record.cost?.flops as f64)),
         mean("tokens", Direction::Lower, |record| Some(record.cost?.tokens as f64)),
         mean("num_prompt_tokens", Direction::None, |record| record.cost.map(|_| record.prompt_tokens as f64)),
         mean("num_output_tokens", Direction::None, |record| record.cost.map(|_| record.output_tokens as f64)),
-        mean(LATENCY, Direction::Lower, |record| Some(record.latency?.denoised)),
-        mean(IDEALISED_LATENCY, Direction::Lower, |record| Some(record.latency?.idealised)),
+        timed(mean(LATENCY, Direction::Lower, |record| Some(record.latency?.denoised))),
+        timed(mean(IDEALISED_LATENCY, Direction::Lower, |record| Some(record.latency?.idealised))),
     ]
 }
 

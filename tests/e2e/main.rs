@@ -6,6 +6,7 @@ mod efficiency;
 mod errors;
 mod harness;
 mod infer;
+mod models;
 mod own_data;
 mod real;
 mod runs;

@@ -57,11 +57,11 @@ impl Job {
 
     /// A job's last token is never fed.
     pub fn sequence(&self) -> Sequence<'_> {
-        match self {
-            &Self::Score { scored: Scored { ref tokens, first, .. }, source, .. } => {
+        match *self {
+            Self::Score { scored: Scored { ref tokens, first, .. }, source, .. } => {
                 Sequence { tokens: &tokens[..tokens.len() - 1], read: tokens.len() - first, growth: 0, source }
             }
-            &Self::Generate { ref prompt, max_tokens, source } => {
+            Self::Generate { ref prompt, max_tokens, source } => {
                 Sequence { tokens: prompt, read: 1, growth: max_tokens - 1, source }
             }
         }

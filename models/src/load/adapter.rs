@@ -145,7 +145,7 @@ fn low_rank(tensors: &Tensors, settings: &Value, module: &str, is_table: bool) -
     let name = |part: &str| {
         if is_table { format!("{module}.lora_embedding_{part}") } else { format!("{module}.lora_{part}.weight") }
     };
-    let (Some(&[rank @ 1.., inputs @ 1..]), Some(&[outputs @ 1.., _])) =
+    let (Some(&[rank @ (1..), inputs @ (1..)]), Some(&[outputs @ (1..), _])) =
         (tensors.shape(&name("A")), tensors.shape(&name("B")))
     else {
         refuse!("the adapter has no pair of matrices for `{module}`");

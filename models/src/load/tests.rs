@@ -88,3 +88,39 @@ fn a_shard_must_exist_inside_the_folder() {
         assert!(refusal(&folder).contains(want), "{}", refusal(&folder));
     }
 }
+
+fn adapted(base: &str, adapter: &std::path::Path) -> crate::ModelFiles {
+    files(&fixture(base)).with_adapter(adapter.to_str().unwrap(), &crate::Hub::new(true)).unwrap()
+}
+
+#[test]
+fn an_adapted_model_matches_peft() {
+    for family in ["llama", "gpt2", "mistral"] {
+        let adapter = fixture(&format!("{family}_lora"));
+        crate::engine::tests::assert_matches_expected(
+            &adapted(family, &adapter),
+            &read_json(adapter.join("expected.json")),
+            family,
+        );
+    }
+}
+
+#[test]
+fn an_adapters_settings_count_and_a_misfit_is_refused() {
+    let open = |base: &str, key: &str, value| {
+        let adapter = copy_of("llama_lora");
+        edit(&adapter, "adapter_config.json", |settings| settings[key] = value);
+        let model = LocalModel::open(&adapted(base, adapter.path()), &Settings::default());
+        model.map(|model| crate::Model::description(&model).fingerprint.clone()).map_err(|error| error.to_string())
+    };
+    assert_ne!(open("llama", "lora_alpha", json!(1)).unwrap(), open("llama", "lora_alpha", json!(2)).unwrap());
+    for (base, key, value, want) in [
+        ("llama", "use_dora", json!(true), "`use_dora`"),
+        ("llama", "init_lora_weights", json!("pissa"), "`init_lora_weights`"),
+        ("llama", "peft_type", json!("IA3"), "IA3"),
+        ("mistral", "r", json!(2), "made for another model"),
+        ("gpt2", "r", json!(2), "fits no part"),
+    ] {
+        assert!(open(base, key, value).unwrap_err().contains(want), "{want}");
+    }
+}

@@ -5,8 +5,8 @@
 
 use std::f64::consts::TAU;
 
+use super::Config;
 use super::fields::Fields;
-use super::{Config, Naming};
 use crate::Result;
 use crate::arch::rotary::Rotary;
 use crate::error::refuse;
@@ -38,7 +38,7 @@ pub fn read(fields: &Fields, parameters: &Fields, config: &mut Config) -> Result
         Ok(parameters.optional_positive(key)?.or(fields.optional_positive(key)?).unwrap_or(default))
     };
     let dimensions = (config.head_size as f64 * either("partial_rotary_factor", 1.0)?) as usize;
-    let partial_allowed = matches!(config.naming, Naming::GptNeoX | Naming::Phi3);
+    let partial_allowed = ["gpt_neox", "phi3"].contains(&fields.or("model_type", String::new())?.as_str());
     if !(dimensions == config.head_size || partial_allowed && (1..config.head_size).contains(&dimensions))
         || !dimensions.is_multiple_of(2)
     {

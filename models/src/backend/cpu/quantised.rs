@@ -212,7 +212,7 @@ impl<S: Simd> Decoding<'_, S> {
     /// A line of a strip has `VALUES` for its `STRIP` columns.
     #[inline(always)]
     fn run<const LOW: usize, const HIGH: usize, const STRIP: usize, const VALUES: usize>(&self, out: &mut [f32]) {
-        let (Self { simd, bytes, .. }, width) = (*self, S::PANEL_VECTORS * S::LANES);
+        let (&Self { simd, bytes, .. }, width) = (self, S::PANEL_VECTORS * S::LANES);
         let layout @ Layout { scheme, .. } = Layout { width, ..self.layout };
         let (groups, units) = (scheme.block / scheme.group, scheme.group * STRIP / VALUES / UNIT_LINES);
         let first = self.depths.start / scheme.group;
@@ -256,7 +256,7 @@ impl<S: Simd> Decoding<'_, S> {
     /// For each column of a group, what a code is multiplied by and what is then added.
     #[inline(always)]
     fn factors(&self, fields: &Fields, steps: &mut [f32], offsets: &mut [f32]) {
-        let (Self { simd, bytes, layout, .. }, width) = (*self, steps.len());
+        let (&Self { simd, bytes, layout, .. }, width) = (self, steps.len());
         let by_group = |values: &mut [f32], start: usize, sign: f32| {
             for (value, &factor) in values.iter_mut().zip(&bytes[start..][..width]) {
                 *value *= sign * f32::from(factor as i8);

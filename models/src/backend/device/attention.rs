@@ -71,7 +71,7 @@ impl DeviceBackend {
 
     /// Sent as small codes, and looked up on the device. A row of padding sees everything, so its softmax is finite.
     fn mask(&self, view: View, tiles: &Tiles) -> Result<Tensor> {
-        let (Tiles { height, width, .. }, count, rows) = (*tiles, tiles.pages.len(), view.places.len());
+        let (&Tiles { height, width, .. }, count, rows) = (tiles, tiles.pages.len(), view.places.len());
         let runs = (0..rows).flat_map(|row| tiles.runs(&self.config, view, row).map(move |run| (row, run)));
         let Some(bias) = view.bias else {
             let mut codes = vec![0u8; rows * width];

@@ -125,6 +125,7 @@ fn other_setting<'a>(config: &mut Value, key: &str, value: &Value, own: impl Fn(
                 flags().map(|slides| if slides { "sliding_attention" } else { "full_attention" }).collect();
         }
         ("attention.sliding_window_pattern", _) => config["sliding_window_pattern"] = value.clone(),
+        ("attention.rope_pattern", _) => config["no_rope_layers"] = flags().map(u8::from).collect(),
         ("attention.value_length", _) => return value == own("attention.key_length"),
         ("attention.causal", _) => return *value == true,
         ("attention.sliding_window" | "vocab_size" | "rope.dimension_count" | "rope.scaling.finetuned", _) => {}
@@ -136,7 +137,7 @@ fn other_setting<'a>(config: &mut Value, key: &str, value: &Value, own: impl Fn(
 /// Llama 3's stretch and LongRoPE are both stored as a divisor for each frequency.
 fn stretch_by_tensors(config: &mut Value, tensors: &Tensors) -> Result<()> {
     let divisors = |name: &str| -> Result<Option<Vec<f32>>> {
-        let Some(&[count @ 1..]) = tensors.shape(name) else { return Ok(None) };
+        let Some(&[count @ (1..)]) = tensors.shape(name) else { return Ok(None) };
         Ok(Some(tensors.matrix(name, &[count], false)?.values()))
     };
     let magnitude = config["rope_scaling"]["attention_factor"].as_f64().unwrap_or(1.0);
