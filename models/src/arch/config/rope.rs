@@ -38,7 +38,8 @@ pub fn read(fields: &Fields, parameters: &Fields, config: &mut Config) -> Result
         Ok(parameters.optional_positive(key)?.or(fields.optional_positive(key)?).unwrap_or(default))
     };
     let dimensions = (config.head_size as f64 * either("partial_rotary_factor", 1.0)?) as usize;
-    let partial_allowed = ["gpt_neox", "phi3"].contains(&fields.or("model_type", String::new())?.as_str());
+    let model_type = fields.or("model_type", String::new())?;
+    let partial_allowed = model_type == "gpt_neox" || model_type == "phi3";
     if !(dimensions == config.head_size || partial_allowed && (1..config.head_size).contains(&dimensions))
         || !dimensions.is_multiple_of(2)
     {
@@ -64,7 +65,7 @@ pub fn read(fields: &Fields, parameters: &Fields, config: &mut Config) -> Result
         "linear" => (stretch.linear()?, &["factor"]),
         "llama3" => (stretch.llama3()?, &LLAMA3_KEYS),
         "longrope" => (stretch.longrope()?, &LONGROPE_KEYS),
-        "su" | "yarn" if config.naming == Naming::Phi3 => (stretch.longrope()?, &LONGROPE_KEYS),
+        "su" | "yarn" if model_type == "phi3" => (stretch.longrope()?, &LONGROPE_KEYS),
         "yarn" => {
             // Qwen's instructions for a longer window add this stretch and leave the declared window as it is.
             config.window =

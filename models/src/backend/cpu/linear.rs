@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::CpuBackend;
 use super::buffer::Rows;
+use super::decode::{Target, decode};
 use super::packed::{Packed, round};
 use super::quantised::Quantised;
 use super::simd::Simd;
@@ -137,6 +138,13 @@ impl<S: Simd> CpuBackend<S> {
         out: &mut Block,
     ) {
         let (width, rows, pairs) = (weights.panel_width, out.rows(), self.multiplies_pairs(weights));
+        if rows == 1 && (pairs || self.operand == Element::F32) {
+            for (index, sums) in out.row(0).chunks_exact_mut(width).enumerate() {
+                let target = Target::Product { left: left.words, sums };
+                decode(self.simd, quantised, first_column / width + index, 0..weights.depth, target);
+            }
+            return;
+        }
         let (line_depths, many) = (1 + usize::from(pairs), rows > 2 * TILE_ROWS);
         let passes = (weights.lines() * width).div_ceil(if many { PANEL_WORDS } else { DECODED_WORDS });
         let pass_depths = weights.depth.div_ceil(passes).next_multiple_of(LONGEST_GROUP);
@@ -146,7 +154,7 @@ impl<S: Simd> CpuBackend<S> {
             for depth in (0..weights.depth).step_by(pass_depths) {
                 let depths = depth..weights.depth.min(depth + pass_depths);
                 let lines = depths.len() / line_depths;
-                quantised.decode(self.simd, panel, depths, decoded.row_mut(0));
+                decode(self.simd, quantised, panel, depths, Target::Lines(decoded.row_mut(0)));
                 if self.operand != Element::F32 && !pairs {
                     let (words, operand) = (&mut decoded.row_mut(0)[..lines * width], self.operand);
                     self.simd.enable(

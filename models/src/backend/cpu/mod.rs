@@ -2,6 +2,7 @@
 
 mod attention;
 mod buffer;
+mod decode;
 mod head;
 mod linear;
 mod math;
@@ -91,7 +92,7 @@ impl<S: Simd> CpuBackend<S> {
     }
 
     fn pack(&self, matrix: &Matrix, operand: Element) -> Arc<Packed> {
-        Arc::new(Packed::new(matrix, operand, S::PANEL_VECTORS * S::LANES, S::NATIVE_BF16))
+        Arc::new(Packed::new(matrix, operand, S::PANEL_VECTORS * S::LANES, S::LANES, S::NATIVE_BF16))
     }
 
     /// Runs `work` on each row in parallel. Mark it `#[inline(always)]`, or it misses the instruction set.

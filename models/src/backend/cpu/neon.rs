@@ -51,6 +51,15 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
+    fn insert(self, base: float32x4_t, words: float32x4_t, right: i32, mask: u32) -> float32x4_t {
+        // SAFETY: NEON is part of the target.
+        unsafe {
+            let field = vandq_u32(vshlq_u32(vreinterpretq_u32_f32(words), vdupq_n_s32(-right)), vdupq_n_u32(mask));
+            vreinterpretq_f32_u32(vorrq_u32(vreinterpretq_u32_f32(base), field))
+        }
+    }
+
+    #[inline(always)]
     unsafe fn load(self, from: *const f32) -> float32x4_t {
         // SAFETY: the caller vouches for the memory.
         unsafe { vld1q_f32(from) }

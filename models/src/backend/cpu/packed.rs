@@ -23,10 +23,10 @@ pub struct Packed {
 
 impl Packed {
     /// Packs `matrix`, rounded to `operand`. Under f32 a 16-bit checkpoint stays 16-bit: widening it is exact.
-    pub fn new(matrix: &Matrix, operand: Element, panel_width: usize, native_bf16: bool) -> Self {
+    pub fn new(matrix: &Matrix, operand: Element, panel_width: usize, lanes: usize, native_bf16: bool) -> Self {
         let (width, depth, bias) = (matrix.width(), matrix.depth, matrix.bias.clone());
         let pairs = native_bf16 && operand == Element::Bf16;
-        if let quantised @ Some(_) = Quantised::new(matrix, panel_width, pairs) {
+        if let quantised @ Some(_) = Quantised::new(matrix, panel_width, lanes, pairs) {
             let element = if pairs { Element::Bf16 } else { Element::F32 };
             return Self {
                 words: Aligned::default(),

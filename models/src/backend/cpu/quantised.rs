@@ -1,47 +1,37 @@
 //! Quantised weights, rearranged at load so that whole lines of a panel can be decoded with vector instructions.
 //!
 //! A panel is a run of blocks. A block has each column's scale and any minimum, in f16, and then its groups. A group
-//! has each column's group scale and any group minimum, unless it is the whole block, and then strips of columns. A
-//! strip is a run of units of eight lines: planes of the codes' low bits, then of any high bits, a byte for each value
-//! of a line in each plane.
+//! has each column's group scale and any group minimum, unless it is the whole block, and then units. A unit holds 32
+//! vectors of codes, in the order of the lines, as bit fields: vectors of words with their low bits, then any others.
 
-use std::array::from_fn;
 use std::ops::Range;
 
 use half::f16;
 use rayon::prelude::*;
 
 use super::buffer::Aligned;
-use super::simd::Simd;
 use crate::load::{Encoding, Matrix, Scheme};
 
-const UNIT_LINES: usize = 8;
-const WIDEST_STRIP: usize = 16;
-const WIDEST_PANEL: usize = 64;
-/// How far ahead of the decoding its bytes are asked for.
-const LEAD_BYTES: usize = 4096;
+pub(super) const UNIT: usize = 32;
 
 #[derive(Clone, Copy)]
-struct Layout {
-    scheme: Scheme,
-    width: usize,
+pub(super) struct Layout {
+    pub scheme: Scheme,
+    pub width: usize,
+    lanes: usize,
     /// The depths that a line covers: two if it is decoded to bf16 pairs.
-    depths: usize,
+    pub depths: usize,
 }
 
 /// Where the fields of one group start, each with an entry for every column.
-struct Fields {
-    scales: usize,
-    minima: usize,
-    group_scales: Option<usize>,
-    codes: usize,
+pub(super) struct Fields {
+    pub scales: usize,
+    pub minima: usize,
+    pub group_scales: Option<usize>,
+    pub codes: usize,
 }
 
 impl Layout {
-    fn strip(self) -> usize {
-        self.width.min(WIDEST_STRIP)
-    }
-
     fn low_bits(self) -> usize {
         1 << self.scheme.bits.ilog2()
     }
@@ -59,13 +49,13 @@ impl Layout {
         self.group_factor_bytes() + self.width * self.scheme.group * self.scheme.bits / 8
     }
 
-    fn block_bytes(self) -> usize {
+    pub fn block_bytes(self) -> usize {
         2 * self.factor_bytes() + self.scheme.block / self.scheme.group * self.group_bytes()
     }
 
     /// Of a group within its block.
     #[inline(always)]
-    fn fields(self, block_start: usize, group: usize) -> Fields {
+    pub fn fields(self, block_start: usize, group: usize) -> Fields {
         let start = block_start + 2 * self.factor_bytes() + group * self.group_bytes();
         Fields {
             scales: block_start,
@@ -79,12 +69,13 @@ impl Layout {
     /// the group's codes, the shift within it, and the number of bits.
     #[inline(always)]
     fn code_places(self, column: usize, depth: usize) -> [(usize, usize, usize); 2] {
-        let (bits, low, values) = (self.scheme.bits, self.low_bits(), self.strip() * self.depths);
-        let (line, value) = (depth / self.depths, column % self.strip() * self.depths + depth % self.depths);
-        let unit = column / self.strip() * (self.scheme.group / self.depths / UNIT_LINES) + line / UNIT_LINES;
-        [(0, low), (low, bits - low)].map(|(first_plane, own)| {
-            let bit = line % UNIT_LINES * own;
-            ((unit * bits + first_plane + bit / 8) * values + value, bit % 8, own)
+        let (bits, low) = (self.scheme.bits, self.low_bits());
+        let value = (depth / self.depths * self.width + column) * self.depths + depth % self.depths;
+        let (vector, lane) = (value / self.lanes, value % self.lanes);
+        [(0, low), (low, bits - low)].map(|(first, own)| {
+            let bit = vector % UNIT * own;
+            let word = (vector / UNIT * bits + first + bit / 32) * self.lanes + lane;
+            (4 * word + bit % 32 / 8, bit % 8, own)
         })
     }
 }
@@ -97,12 +88,12 @@ pub struct Quantised {
 
 impl Quantised {
     /// None unless each panel's columns are quantised in one format.
-    pub fn new(matrix: &Matrix, width: usize, pairs: bool) -> Option<Self> {
+    pub fn new(matrix: &Matrix, width: usize, lanes: usize, pairs: bool) -> Option<Self> {
         let columns = |panel: usize| panel * width..matrix.width().min((panel + 1) * width);
         let (mut quants, mut panels, mut end) = (Vec::new(), Vec::new(), 0);
         for panel in 0..matrix.width().div_ceil(width) {
             let Some(Encoding::Blocks(quant)) = matrix.common_encoding(columns(panel)) else { return None };
-            let layout = Layout { scheme: quant.scheme(), width, depths: 1 + usize::from(pairs) };
+            let layout = Layout { scheme: quant.scheme(), width, lanes, depths: 1 + usize::from(pairs) };
             let start = end;
             end += matrix.depth / layout.scheme.block * layout.block_bytes();
             panels.push((layout, start..end));
@@ -152,8 +143,7 @@ impl Quantised {
 
     /// One column of a panel, a value at a time.
     pub fn read_column(&self, panel: usize, column: usize, values: &mut [f32]) {
-        let (layout @ Layout { scheme, width, .. }, ref range) = self.panels[panel];
-        let bytes = &bytemuck::cast_slice::<f32, u8>(&self.words)[range.clone()];
+        let (layout @ Layout { scheme, width, .. }, bytes) = self.panel(panel);
         let half = |at: usize| f16::from_ne_bytes([bytes[at + 2 * column], bytes[at + 2 * column + 1]]).to_f32();
         let places: Vec<_> = (0..scheme.group).map(|depth| layout.code_places(column, depth)).collect();
         let groups = scheme.block / scheme.group;
@@ -173,106 +163,7 @@ impl Quantised {
         }
     }
 
-    /// Writes some whole groups of a panel to `out` as lines of f32, or of bf16 pairs if they were packed for those.
-    pub fn decode<S: Simd>(&self, simd: S, panel: usize, depths: Range<usize>, out: &mut [f32]) {
-        let (layout, ref range) = self.panels[panel];
-        let bytes = &bytemuck::cast_slice::<f32, u8>(&self.words)[range.clone()];
-        let job = Decoding { simd, layout, bytes, depths };
-        match layout.scheme.bits {
-            2 => job.by_strip::<2, 0>(out),
-            3 => job.by_strip::<2, 1>(out),
-            4 => job.by_strip::<4, 0>(out),
-            5 => job.by_strip::<4, 1>(out),
-            6 => job.by_strip::<4, 2>(out),
-            _ => job.by_strip::<8, 0>(out),
-        }
-    }
-}
-
-struct Decoding<'a, S> {
-    simd: S,
-    layout: Layout,
-    bytes: &'a [u8],
-    depths: Range<usize>,
-}
-
-impl<S: Simd> Decoding<'_, S> {
-    #[inline(never)]
-    fn by_strip<const LOW: usize, const HIGH: usize>(&self, out: &mut [f32]) {
-        self.simd.enable(
-            #[inline(always)]
-            || match S::PANEL_VECTORS * S::LANES {
-                _ if S::NATIVE_BF16 && self.layout.depths == 2 => self.run::<LOW, HIGH, WIDEST_STRIP, 32>(out),
-                WIDEST_STRIP.. => self.run::<LOW, HIGH, WIDEST_STRIP, WIDEST_STRIP>(out),
-                _ => self.run::<LOW, HIGH, 8, 8>(out),
-            },
-        );
-    }
-
-    /// A line of a strip has `VALUES` for its `STRIP` columns.
-    #[inline(always)]
-    fn run<const LOW: usize, const HIGH: usize, const STRIP: usize, const VALUES: usize>(&self, out: &mut [f32]) {
-        let (&Self { simd, bytes, .. }, width) = (self, S::PANEL_VECTORS * S::LANES);
-        let layout @ Layout { scheme, .. } = Layout { width, ..self.layout };
-        let (groups, units) = (scheme.block / scheme.group, scheme.group * STRIP / VALUES / UNIT_LINES);
-        let first = self.depths.start / scheme.group;
-        let (mut block_start, mut group) = (first / groups * layout.block_bytes(), first % groups);
-        let (mut steps, mut offsets) = ([0.0; WIDEST_PANEL], [0.0; WIDEST_PANEL]);
-        let (steps, offsets) = (&mut steps[..width], &mut offsets[..width]);
-        for out in out.chunks_exact_mut(units * UNIT_LINES * width).take(self.depths.len() / scheme.group) {
-            let fields = layout.fields(block_start, group);
-            self.factors(&fields, steps, offsets);
-            let mut planes = bytes[fields.codes..].as_chunks::<VALUES>().0.chunks_exact(LOW + HIGH);
-            for strip in (0..width).step_by(STRIP) {
-                let step: [f32; VALUES] = from_fn(|value| steps[strip + value * STRIP / VALUES]);
-                let offset: [f32; VALUES] = from_fn(|value| offsets[strip + value * STRIP / VALUES]);
-                for (out, planes) in out.chunks_exact_mut(UNIT_LINES * width).zip(planes.by_ref()) {
-                    for ahead in (0..(LOW + HIGH) * VALUES).step_by(64) {
-                        simd.prefetch(planes.as_ptr().cast::<u8>().wrapping_add(LEAD_BYTES + ahead).cast());
-                    }
-                    for line in 0..UNIT_LINES {
-                        let field = |first: usize, bits: usize, value: usize| {
-                            i32::from(planes[first + line * bits / 8][value]) >> (line * bits % 8) & ((1 << bits) - 1)
-                        };
-                        let mut values = [0.0; VALUES];
-                        for value in 0..VALUES {
-                            let high = if HIGH > 0 { field(LOW, HIGH, value) << LOW } else { 0 };
-                            // The product is exact, so this rounds once whether or not it is fused.
-                            values[value] =
-                                S::scalar_mul_add((field(0, LOW, value) | high) as f32, step[value], offset[value]);
-                        }
-                        let words = &mut out[line * width + strip..][..STRIP];
-                        if VALUES > STRIP { simd.pair_up(&values, words) } else { words.copy_from_slice(&values) }
-                    }
-                }
-            }
-            group += 1;
-            if group == groups {
-                (block_start, group) = (block_start + layout.block_bytes(), 0);
-            }
-        }
-    }
-
-    /// For each column of a group, what a code is multiplied by and what is then added.
-    #[inline(always)]
-    fn factors(&self, fields: &Fields, steps: &mut [f32], offsets: &mut [f32]) {
-        let (&Self { simd, bytes, layout, .. }, width) = (self, steps.len());
-        let by_group = |values: &mut [f32], start: usize, sign: f32| {
-            for (value, &factor) in values.iter_mut().zip(&bytes[start..][..width]) {
-                *value *= sign * f32::from(factor as i8);
-            }
-        };
-        simd.widen_halves(bytemuck::cast_slice(&bytes[fields.scales..][..2 * width]), steps);
-        if let Some(start) = fields.group_scales {
-            by_group(steps, start, 1.0);
-        }
-        if layout.scheme.has_minimum {
-            simd.widen_halves(bytemuck::cast_slice(&bytes[fields.minima..][..2 * width]), offsets);
-            if let Some(start) = fields.group_scales {
-                by_group(offsets, start + width, -1.0);
-            }
-        } else {
-            offsets.iter_mut().zip(steps).for_each(|(offset, step)| *offset = *step * -f32::from(layout.scheme.zero));
-        }
+    pub(super) fn panel(&self, panel: usize) -> (Layout, &[u8]) {
+        (self.panels[panel].0, bytemuck::cast_slice(self.panel_words(panel)))
     }
 }

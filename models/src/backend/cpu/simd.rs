@@ -5,6 +5,8 @@ use std::array::from_fn;
 
 use super::packed::bf16_pairs;
 
+const MOST_LANES: usize = 16;
+
 /// An instruction set. Holding a value proves that the processor supports it.
 pub trait Simd: Copy + Send + Sync + 'static {
     type Vector: Copy;
@@ -13,6 +15,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     const PANEL_VECTORS: usize;
     /// Whether `dot_bf16` is a single instruction.
     const NATIVE_BF16: bool = false;
+    /// Whether `mul_add` rounds only once.
+    const FUSED: bool = true;
 
     /// Runs `work` with this instruction set enabled for all that is inlined into it.
     fn enable<R>(self, work: impl FnOnce() -> R) -> R;
@@ -41,6 +45,40 @@ pub trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn pair_up(self, values: &[f32], words: &mut [f32]) {
         bf16_pairs(values, words);
+    }
+
+    /// [`Simd::pair_up`] of two vectors' values, in order.
+    #[inline(always)]
+    fn narrow(self, first: Self::Vector, second: Self::Vector) -> Self::Vector {
+        let (mut values, mut words) = ([0.0; 2 * MOST_LANES], [0.0; MOST_LANES]);
+        self.write(&mut values, first);
+        self.write(&mut values[Self::LANES..], second);
+        bf16_pairs(&values, &mut words);
+        self.read(&words)
+    }
+
+    /// Each lane twice over, in order.
+    #[inline(always)]
+    fn doubled(self, vector: Self::Vector) -> [Self::Vector; 2] {
+        let mut lanes = [0.0; MOST_LANES];
+        self.write(&mut lanes, vector);
+        let twice: [f32; 2 * MOST_LANES] = from_fn(|index| lanes[index / 2]);
+        [self.read(&twice), self.read(&twice[Self::LANES..])]
+    }
+
+    /// Sets in each lane of `base` the bits under `mask` of `words` shifted right, or left if `right` is negative.
+    fn insert(self, base: Self::Vector, words: Self::Vector, right: i32, mask: u32) -> Self::Vector;
+
+    #[inline(always)]
+    fn read(self, from: &[f32]) -> Self::Vector {
+        // SAFETY: the slice that is taken holds `LANES` values.
+        unsafe { self.load(from[..Self::LANES].as_ptr()) }
+    }
+
+    #[inline(always)]
+    fn write(self, to: &mut [f32], vector: Self::Vector) {
+        // SAFETY: the slice that is taken holds `LANES` values.
+        unsafe { self.store(to[..Self::LANES].as_mut_ptr(), vector) }
     }
 
     /// Widens f16 values, a whole number of vectors of them.
@@ -83,6 +121,7 @@ impl<const LANES: usize, const PANEL_VECTORS: usize, const FUSED: bool, const BF
     const LANES: usize = LANES;
     const PANEL_VECTORS: usize = PANEL_VECTORS;
     const NATIVE_BF16: bool = BF16;
+    const FUSED: bool = FUSED;
 
     #[inline(always)]
     fn enable<R>(self, work: impl FnOnce() -> R) -> R {
@@ -107,6 +146,13 @@ impl<const LANES: usize, const PANEL_VECTORS: usize, const FUSED: bool, const BF
     #[inline(always)]
     fn widen_bf16(self, pairs: Self::Vector, part: usize) -> Self::Vector {
         pairs.map(|pair| f32::from_bits(if part == 0 { pair.to_bits() << 16 } else { pair.to_bits() & 0xffff_0000 }))
+    }
+
+    #[inline(always)]
+    fn insert(self, base: Self::Vector, words: Self::Vector, right: i32, mask: u32) -> Self::Vector {
+        from_fn(|lane| {
+            f32::from_bits(base[lane].to_bits() | words[lane].to_bits() >> right.max(0) << (-right).max(0) & mask)
+        })
     }
 
     #[inline(always)]

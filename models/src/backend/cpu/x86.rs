@@ -69,6 +69,17 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn insert(self, base: __m256, words: __m256, right: i32, mask: u32) -> __m256 {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let (words, count) = (_mm256_castps_si256(words), _mm_cvtsi32_si128(right.abs()));
+            let shifted = if right < 0 { _mm256_sll_epi32(words, count) } else { _mm256_srl_epi32(words, count) };
+            let field = _mm256_and_si256(shifted, _mm256_set1_epi32(mask as i32));
+            _mm256_castsi256_ps(_mm256_or_si256(_mm256_castps_si256(base), field))
+        }
+    }
+
+    #[inline(always)]
     unsafe fn load(self, from: *const f32) -> __m256 {
         // SAFETY: `self` proves AVX2, and the caller vouches for the memory.
         unsafe { _mm256_loadu_ps(from) }
@@ -174,6 +185,34 @@ impl<const BF16: bool> Simd for Avx512<BF16> {
     #[inline(always)]
     fn prefetch(self, address: *const f32) {
         prefetch(address);
+    }
+
+    #[inline(always)]
+    fn narrow(self, first: __m512, second: __m512) -> __m512 {
+        assert!(BF16, "only the BF16 path packs its operands with this instruction");
+        // SAFETY: with `BF16`, `self` proves AVX512_BF16. Both types are 64 bytes that admit any bits.
+        unsafe { std::mem::transmute::<__m512bh, __m512>(_mm512_cvtne2ps_pbh(second, first)) }
+    }
+
+    #[inline(always)]
+    fn doubled(self, vector: __m512) -> [__m512; 2] {
+        // SAFETY: `self` proves AVX-512F.
+        unsafe {
+            let low = _mm512_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7);
+            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+            [_mm512_permutexvar_ps(low, vector), _mm512_permutexvar_ps(high, vector)]
+        }
+    }
+
+    #[inline(always)]
+    fn insert(self, base: __m512, words: __m512, right: i32, mask: u32) -> __m512 {
+        // SAFETY: `self` proves AVX-512F.
+        unsafe {
+            let (words, count) = (_mm512_castps_si512(words), _mm_cvtsi32_si128(right.abs()));
+            let shifted = if right < 0 { _mm512_sll_epi32(words, count) } else { _mm512_srl_epi32(words, count) };
+            let field = _mm512_and_si512(shifted, _mm512_set1_epi32(mask as i32));
+            _mm512_castsi512_ps(_mm512_or_si512(_mm512_castps_si512(base), field))
+        }
     }
 
     #[inline(always)]
