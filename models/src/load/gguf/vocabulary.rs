@@ -124,13 +124,17 @@ pub fn tokenizer(metadata: &Metadata) -> Result<Value> {
     let mut tokenizer = json!({"version": "1.0", "model": {"type": "BPE"}});
     (tokenizer["added_tokens"], tokenizer["model"]["vocab"]) = (added.into(), ids.into_iter().collect());
     if vocabulary.is_sentence_piece() {
-        let start = if *vocabulary.get("add_space_prefix") == false { "never" } else { "first" };
+        let starts_with_space = *vocabulary.get("add_space_prefix") != false;
         let unknown = vocabulary.entries().find(|&(.., kind)| kind == UNKNOWN).map(|(_, token, _)| token);
-        tokenizer["pre_tokenizer"] =
-            json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": start, "split": false});
+        // As in llama.cpp, that space also follows a special token.
+        let steps = [
+            json!({"type": "Prepend", "prepend": "▁"}),
+            json!({"type": "Replace", "pattern": {"String": " "}, "content": "▁"}),
+        ];
+        tokenizer["normalizer"] = json!({"type": "Sequence", "normalizers": steps[usize::from(!starts_with_space)..]});
         tokenizer["decoder"] = json!({"type": "Sequence", "decoders": [
             {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"}, {"type": "Fuse"},
-            {"type": "Strip", "content": " ", "start": usize::from(start == "first"), "stop": 0},
+            {"type": "Strip", "content": " ", "start": usize::from(starts_with_space), "stop": 0},
         ]});
         let model = &mut tokenizer["model"];
         (model["byte_fallback"], model["fuse_unk"], model["unk_token"]) = (true.into(), true.into(), unknown.into());
