@@ -22,13 +22,14 @@ pub fn measures<'a>(clusters: &[Cluster<'a>]) -> Vec<Measure<'a>> {
     let mean = |name, direction, count: fn(&Record) -> Option<f64>| {
         Measure::mean((name, Family::Efficiency, direction, Range::NonNegative), clusters, count)
     };
+    let timed = |measure: Measure<'a>| measure.absent_because("there is no latency fit for an encoder-decoder");
     vec![
         mean("flops", Direction::Lower, |record| Some(record.cost?.flops as f64)),
         mean("tokens", Direction::Lower, |record| Some(record.cost?.tokens as f64)),
         mean("num_prompt_tokens", Direction::None, |record| record.cost.map(|_| record.prompt_tokens as f64)),
         mean("num_output_tokens", Direction::None, |record| record.cost.map(|_| record.output_tokens as f64)),
-        mean(LATENCY, Direction::Lower, |record| Some(record.latency?.denoised)),
-        mean(IDEALISED_LATENCY, Direction::Lower, |record| Some(record.latency?.idealised)),
+        timed(mean(LATENCY, Direction::Lower, |record| Some(record.latency?.denoised))),
+        timed(mean(IDEALISED_LATENCY, Direction::Lower, |record| Some(record.latency?.idealised))),
     ]
 }
 
@@ -41,7 +42,7 @@ pub fn parse_amount(text: &str) -> Result<f64, String> {
 #[command(next_help_heading = "Energy and money")]
 #[serde(default)]
 pub struct Rates {
-    /// The machine's draw while it computes [default: the processors' RAPL counters]
+    /// The machine's draw while it computes [default: from RAPL and NVML counters]
     #[arg(long, value_name = "W", value_parser = parse_amount, allow_negative_numbers = true)]
     pub watts: Option<f64>,
     /// Grams of CO2 for each kWh
@@ -60,7 +61,11 @@ impl Rates {
     pub fn per_second(&self, power: &Power) -> [(&'static str, Result<f64, String>); 3] {
         let hours = 1000.0 / 3600.0;
         let unmeasured = || format!("{}; give --watts", power.reason.as_deref().unwrap_or("no power was measured"));
-        let energy = self.watts.or(power.processor_watts).map(|watts| watts / 1000.0 * hours).ok_or_else(unmeasured);
+        let energy = self
+            .watts
+            .or(power.watts().map(|(watts, _)| watts))
+            .map(|watts| watts / 1000.0 * hours)
+            .ok_or_else(unmeasured);
         let emissions = match self.carbon_intensity {
             Some(grams) => energy.clone().map(|energy| energy * grams),
             None => Err("give --carbon-intensity".into()),

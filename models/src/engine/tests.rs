@@ -4,15 +4,18 @@ use std::sync::atomic::Ordering;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
+use serde_json::Value;
 
 use super::*;
-use crate::arch::{Decoder, Parameters};
+use crate::arch::{self, Parameters};
 use crate::backend::cpu::simd::Arrays;
 use crate::backend::cpu::{self, WithSimd};
 use crate::backend::device::DeviceBackend;
-use crate::instruments::{Instruments, Lengths, StepShape};
+use crate::backend::{Query, Readout};
+use crate::instruments::{Instruments, Lengths, Profile, Settle, StepShape};
 use crate::load::{Checkpoint, Element};
 use crate::local::{LoadTuned, NUMERICS_VERSION};
+use crate::plan::Step;
 use crate::testing::*;
 use crate::*;
 
@@ -52,7 +55,10 @@ fn run_on(
     let parameters = &Parameters::find(&tokenizer.config, &checkpoint).unwrap();
     let mut decoder = load(LoadTuned { config: &tokenizer.config, parameters, operand: Element::F32 });
     let mut responses: Vec<Option<Response>> = Vec::new();
-    let computed = Batch::new(&tokenizer, LIMITS, requests).unwrap().run(decoder.as_mut(), &mut responses).unwrap();
+    let computed = Batch::new(&tokenizer, LIMITS, requests)
+        .unwrap()
+        .run(decoder.as_mut(), &mut { LIMITS }, &mut responses)
+        .unwrap();
     (responses.into_iter().flatten().collect(), computed)
 }
 
@@ -60,36 +66,67 @@ fn run_on(
 fn count_in_twin(family: &str, requests: &[Request]) -> (Vec<Response>, Cost, u128) {
     let mut counter = None;
     let twin = |LoadTuned { config, parameters, operand }: LoadTuned| -> Box<dyn Forward> {
-        let backend = DeviceBackend::new(config, operand).unwrap();
+        let backend = DeviceBackend::twin(config, operand);
         counter = Some(backend.flops.clone());
-        Box::new(Decoder::load(backend, config, parameters).unwrap())
+        arch::load(backend, config, parameters).unwrap()
     };
     let (responses, computed) = run_on(family, twin, requests);
     (responses, computed, counter.unwrap().load(Ordering::Relaxed).into())
 }
 
+/// Each token is scored after its own prefix: all in one tree, and some alone.
+pub(crate) fn assert_matches_expected(files: &ModelFiles, expected: &Value, name: &str) {
+    let list = |key: &str| serde_json::from_value::<Vec<u32>>(expected[key].clone()).unwrap();
+    let tokens = list("tokens");
+    let mut requests: Vec<Request> = (1..tokens.len()).map(|at| score(&tokens[..at], &[&tokens[at..=at]])).collect();
+    requests.push(generate(Text::Tokens(tokens[..25].to_vec()), 16, |request| {
+        (request.top_logprobs, request.ignore_eos) = (1, true);
+    }));
+    for kernel in cpu::supported().into_iter().chain([Kernel::Candle]) {
+        let mut model =
+            LocalModel::open(files, &Settings { kernel, dtype: Dtype::F32, ..Settings::default() }).unwrap();
+        let mut answer = |requests: &[Request]| {
+            let mut responses: Vec<Option<Response>> = Vec::new();
+            model.answer(requests, &mut responses).unwrap();
+            responses.into_iter().flatten().collect::<Vec<_>>()
+        };
+        let together = answer(&requests);
+        let alone = [0, 30, tokens.len() - 2].map(|index| (index, answer(&requests[index..=index]).remove(0)));
+        for (index, response) in together[..tokens.len() - 1].iter().cloned().enumerate().chain(alone) {
+            let error = scores(&response)[0].logprob - expected["logprobs"][index].as_f64().unwrap();
+            assert!(error.abs() < 1e-4, "{name} on {kernel} is off by {error} at {index}");
+        }
+        let chosen = generation(&together[tokens.len() - 1]).top_logprobs.iter().map(|listed| listed[0].token);
+        assert_eq!(chosen.collect::<Vec<_>>(), list("greedy_after_25"), "{name} on {kernel}");
+        assert_eq!(model.description().parameters, expected["parameters"], "{name}");
+    }
+}
+
 #[test]
 fn every_family_matches_transformers_on_every_kernel() {
     for family in FAMILIES {
-        let expected = read_json(fixture(family).join("expected.json"));
-        let list = |key: &str| serde_json::from_value::<Vec<u32>>(expected[key].clone()).unwrap();
-        let tokens = list("tokens");
-        let mut requests: Vec<Request> =
-            (1..tokens.len()).map(|at| score(&tokens[..at], &[&tokens[at..=at]])).collect();
-        requests.push(generate(Text::Tokens(tokens[..25].to_vec()), 16, |request| request.top_logprobs = 1));
-        for kernel in cpu::supported().into_iter().chain([Kernel::Candle]) {
-            let settings = Settings { kernel, dtype: Dtype::F32, ..Settings::default() };
-            let responses = answer(&fixture(family), &settings, &requests);
-            for (response, want) in responses.iter().zip(expected["logprobs"].as_array().unwrap()) {
-                let error = scores(response)[0].logprob - want.as_f64().unwrap();
-                assert!(error.abs() < 1e-4, "{family} on {kernel} is off by {error}");
-            }
-            let chosen = generation(&responses[tokens.len() - 1]).top_logprobs.iter().map(|listed| listed[0].token);
-            assert_eq!(chosen.collect::<Vec<_>>(), list("greedy_after_25"), "{family} on {kernel}");
-        }
-        let model = LocalModel::open(&files(&fixture(family)), &Settings::default()).unwrap();
-        assert_eq!(model.description().parameters, expected["parameters"]);
+        assert_matches_expected(&files(&fixture(family)), &read_json(fixture(family).join("expected.json")), family);
     }
+}
+
+/// Published files have `rope_scaling`, and no `layer_types`.
+#[test]
+fn a_configuration_in_the_older_style_gives_the_same_answers() {
+    for family in &FAMILIES[3..] {
+        let folder = copy_of(family);
+        std::fs::rename(folder.path().join("older_config.json"), folder.path().join("config.json")).unwrap();
+        assert_matches_expected(&files(&folder), &read_json(fixture(family).join("expected.json")), family);
+    }
+}
+
+#[test]
+fn a_generation_that_outgrows_the_short_frequencies_is_fed_again() {
+    // The fixture changes frequencies past 32 positions: 32 are fed, then 33 again, then the last 7.
+    let requests = [generate(Text::Tokens((10..35).collect()), 16, |request| request.ignore_eos = true)];
+    let (responses, work) = try_answer(&fixture("phi3"), &Settings::default(), &requests).unwrap();
+    assert_eq!((work.computed.tokens, responses[0].cost().tokens), (32 + 33 + 7, 40));
+    let model = LocalModel::open(&files(&fixture("phi3")), &Settings::default()).unwrap();
+    assert_eq!(model.rehearse(&requests).unwrap()[1].computed, work.computed);
 }
 
 fn requests() -> impl Strategy<Value = Vec<Request>> {
@@ -107,17 +144,17 @@ fn requests() -> impl Strategy<Value = Vec<Request>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(40))]
+    #![proptest_config(seeded(90))]
 
     #[test]
     fn an_answer_has_the_same_bits_alone_and_in_any_batch(
-        family in prop::sample::select(FAMILIES.to_vec()),
+        family in prop::sample::select([&FAMILIES[..], &T5].concat()),
         kernel in prop::sample::select(cpu::supported()),
         dtype in prop::sample::select(vec![Dtype::F32, Dtype::Bf16, Dtype::F16]),
         requests in requests(),
         batch_tokens in prop_oneof![1..8usize, 8..300usize],
         threads in 1..5usize,
-        cache_bytes in prop::option::of(Just(120_000)),
+        cache_bytes in prop::option::of(Just(160_000)),
     ) {
         let plain = Settings { kernel, dtype, threads: Some(1), ..Settings::default() };
         let packed = Settings { threads: Some(threads), batch_tokens: Some(batch_tokens), cache_bytes, ..plain.clone() };
@@ -127,7 +164,7 @@ proptest! {
     }
 
     #[test]
-    fn the_runs_flops_equal_the_twins_count(family in prop::sample::select(FAMILIES.to_vec()), requests in requests()) {
+    fn the_runs_flops_equal_the_twins_count(family in prop::sample::select([&FAMILIES[..], &T5].concat()), requests in requests()) {
         let (_, computed, counted) = count_in_twin(family, &requests);
         prop_assert_eq!(computed.flops, counted);
     }
@@ -152,8 +189,8 @@ fn a_step_cut_into_bands_gives_the_same_bits() {
 #[test]
 fn the_models_flops_equal_the_twins_count_when_nothing_is_skipped() {
     let text: Vec<u32> = (10..80).collect();
-    for family in FAMILIES {
-        for request in [score(&[9], &[&text]), generate(Text::Tokens(vec![9]), 40, |_| {})] {
+    for family in FAMILIES.into_iter().chain(T5) {
+        for request in [score(&[9], &[&text]), generate(Text::Tokens(vec![9]), 32, |_| {})] {
             let (responses, computed, counted) = count_in_twin(family, &[request]);
             assert_eq!(responses[0].cost(), Cost { tokens: computed.tokens, flops: counted });
         }
@@ -177,7 +214,7 @@ fn a_rehearsal_bounds_the_cost_and_is_exact_where_lengths_are_known() {
     for request in [&fixed[1], &score(&[9; 20], &[&[8; 25]])] {
         let alone = std::slice::from_ref(request);
         let lengths = Lengths::of(&answer(&fixture("llama"), &settings, alone)[0])[0];
-        let sizes = |step: StepShape| (step.rows, step.read, step.pairs, step.read_pairs);
+        let sizes = |step: StepShape| (step.rows, step.read, step.full.pairs, step.full.read_pairs);
         let [_, planned] = model.rehearse(alone).unwrap();
         assert!(model.footprint().steps(lengths).map(sizes).eq(planned.steps.into_iter().map(sizes)));
     }
@@ -307,4 +344,113 @@ fn a_nan_is_blamed_on_the_request_that_meets_it_and_not_on_its_neighbour() {
     let requests = [score(&[5, 6], &[&[7, 8]]), score(&[5, 6, 7, 8], &[&[9]])];
     let error = try_answer(&folder, &Settings::default(), &requests).unwrap_err();
     assert!(matches!(error, Error::NotFinite { index: 1 }), "{error:?}");
+}
+
+#[test]
+fn t5_matches_transformers_on_every_kernel() {
+    for (family, kernel) in T5
+        .into_iter()
+        .flat_map(|family| cpu::supported().into_iter().chain([Kernel::Candle]).map(move |kernel| (family, kernel)))
+    {
+        let expected = read_json(fixture(family).join("expected.json"));
+        let list = |key: &str| serde_json::from_value::<Vec<u32>>(expected[key].clone()).unwrap();
+        let (source, target) = (list("source"), list("target"));
+        let mut requests = [
+            score(&source, &[&target]),
+            score(&source[..40], &[&target]),
+            generate(Text::Tokens(source.clone()), 16, |request| {
+                (request.top_logprobs, request.ignore_eos) = (1, true);
+            }),
+        ]
+        .to_vec();
+        requests.extend((1..target.len()).map(|end| score(&source, &[&target[..end]])));
+        let settings = Settings { kernel, dtype: Dtype::F32, batch_tokens: Some(50), ..Settings::default() };
+        let responses = answer(&fixture(family), &settings, &requests);
+        let totals = responses[3..].iter().chain(&responses[..1]).map(|response| scores(response)[0].logprob);
+        for (index, pair) in [0.0].into_iter().chain(totals).collect::<Vec<_>>().windows(2).enumerate() {
+            let error = pair[1] - pair[0] - expected["logprobs"][index].as_f64().unwrap();
+            assert!(error.abs() < 1e-4, "{family} on {kernel} is off by {error} at {index}");
+        }
+        assert!((scores(&responses[1])[0].logprob - expected["total_after_40"].as_f64().unwrap()).abs() < 1e-3);
+        assert!(generation(&responses[2]).top_logprobs.iter().map(|listed| listed[0].token).eq(list("greedy")));
+        let model = LocalModel::open(&files(&fixture(family)), &settings).unwrap();
+        assert_eq!(model.description().parameters, expected["parameters"], "{family}");
+    }
+}
+
+#[test]
+fn an_encoder_and_its_decoder_each_have_the_whole_window() {
+    let run = |source, target| {
+        try_answer(&fixture("t5"), &Settings::default(), &[score(&vec![5; source], &[&vec![6; target]])])
+    };
+    assert_eq!(run(512, 512).unwrap().1.computed.tokens, 1024);
+    assert!(
+        [run(513, 1), run(1, 513)]
+            .iter()
+            .all(|refused| refused.as_ref().is_err_and(|error| error.to_string().contains("window of 512")))
+    );
+}
+
+#[test]
+fn a_reply_that_is_cut_off_while_thinking_says_so_and_has_no_text() {
+    let folder = copy_of("llama");
+    std::fs::write(folder.path().join("chat_template.jinja"), "{{ messages[0].content }}<think>").unwrap();
+    let question = || Text::Chat(vec![Message { role: "user".into(), content: "Why?".into() }]);
+    let requests = [true, false]
+        .map(|thinking| generate(question(), 9, |request| (request.thinking, request.ignore_eos) = (thinking, true)));
+    let responses = answer(&folder, &Settings::default(), &requests);
+    let ends = [0, 1].map(|index| generation(&responses[index])).map(|own| (own.finish, own.text.is_empty()));
+    assert_eq!(ends, [(Finish::Thinking, true), (Finish::Length, false)]);
+}
+
+/// From its third step on it has room for only so many rows.
+struct Cramped(Box<dyn Forward>, usize, usize);
+
+impl Forward for Cramped {
+    fn forward(&mut self, step: &Step, queries: &[Query], settle: Settle) -> Result<Vec<Readout>> {
+        self.1 += 1;
+        if self.1 > 2 && step.len() > self.2 {
+            return Err(
+                candle_core::Error::Msg("DriverError(CUDA_ERROR_OUT_OF_MEMORY, \"out of memory\")".into()).into()
+            );
+        }
+        self.0.forward(step, queries, settle)
+    }
+
+    fn take_profile(&mut self) -> Profile {
+        self.0.take_profile()
+    }
+
+    fn forget(&mut self) {
+        self.0.forget();
+    }
+}
+
+#[test]
+fn running_out_of_memory_halves_the_budget_and_changes_no_answer() {
+    let sampled = generate(Text::Tokens(vec![8]), 20, |request| request.sampling.temperature = 1.0);
+    let requests = [sampled, score(&[9], &[&(10..90).collect::<Vec<_>>()])];
+    let tuned = |load: LoadTuned| cpu::dispatch(Kernel::Portable, load).unwrap().unwrap();
+    let (roomy, cramped) =
+        (run_on("llama", tuned, &requests), run_on("llama", |load| Box::new(Cramped(tuned(load), 0, 5)), &requests));
+    assert_eq!(cramped.0, roomy.0);
+    assert!(cramped.1.tokens > roomy.1.tokens);
+    assert!(matches!(Limits { batch_tokens: 1, ..LIMITS }.halve(), Err(Error::OutOfMemory)));
+}
+
+#[test]
+fn a_gpu_multiplies_in_its_operands_type_and_is_timed_and_bounded() {
+    let (files, text) = (files(&fixture("llama")), (10..90).collect::<Vec<u32>>());
+    let open =
+        |dtype, free| LocalModel::open_on(Some(stand_in_gpu(free)), &files, &Settings { dtype, ..Settings::default() });
+    let logprob = |dtype, free| -> Result<f64> {
+        let mut responses: Vec<Option<Response>> = Vec::new();
+        open(dtype, free)?.answer(&[score(&[9], &[&text])], &mut responses)?;
+        Ok(scores(responses[0].as_ref().unwrap())[0].logprob)
+    };
+    let error = logprob(Dtype::F16, 1 << 30).unwrap() - logprob(Dtype::Auto, 1 << 30).unwrap();
+    assert!(error != 0.0 && error.abs() < 0.2, "{error}");
+    assert!(logprob(Dtype::Bf16, 1 << 30).unwrap_err().to_string().contains("cannot multiply bf16"));
+    assert!(logprob(Dtype::F16, 1 << 20).unwrap_err().to_string().contains("the GPU has 0.0 GB free"));
+    assert!(!open(Dtype::F16, 1 << 30).unwrap().time_step(40, 3).unwrap()[instruments::Operation::Attention].is_zero());
 }

@@ -33,19 +33,35 @@ fn a_tied_head_loads_under_either_name_and_a_prefix_is_optional() {
 
 #[test]
 fn a_configuration_that_cannot_be_honoured_is_refused_by_name() {
-    for (key, value, want) in [
+    let others = [
+        ("gemma3_text", "use_bidirectional_attention", json!(true), "`use_bidirectional_attention`"),
+        ("gemma3_text", "rope_parameters", json!({"rope_theta": 5}), "each type of layer"),
+        ("gemma2", "sliding_window", json!(null), "no sliding window"),
+        ("qwen3", "layer_types", json!(["full_attention"]), "`layer_types` lists 1"),
+        ("qwen3", "layer_types", json!(["linear_attention", "full_attention"]), "`linear_attention`"),
+        ("mixtral", "num_experts_per_tok", json!(9), "9 experts"),
+    ];
+    let of_llama = [
         ("model_type", json!("mamba"), "`mamba` is unsupported"),
         ("architectures", json!(["LlamaForSequenceClassification"]), "not a language model"),
-        ("rope_scaling", json!({"rope_type": "yarn"}), "`rope_scaling` to the type `yarn`"),
+        ("rope_scaling", json!({"type": "dynamic", "factor": 2}), "RoPE type `dynamic`"),
+        ("rope_scaling", json!({"type": "linear", "factor": 0}), "`factor` to 0"),
+        ("rope_scaling", json!({"type": "longrope", "long_factor": [1]}), "must list 6 numbers"),
+        ("rope_scaling", json!({"type": "linear", "factor": 2, "rope_theta": 5}), "differ in `rope_theta`"),
+        ("rope_parameters", json!({"mrope_section": [2, 4]}), "`mrope_section`"),
+        ("partial_rotary_factor", json!(0.5), "rotates 6 dimensions"),
         ("quantization_config", json!({"bits": 4}), "`quantization_config`"),
         ("hidden_act", json!("mish"), "`mish`"),
         ("num_attention_heads", json!(0), "`num_attention_heads` to 0"),
         ("num_key_value_heads", json!(4), "not a multiple"),
         ("vocab_size", json!("many"), "bad `vocab_size`"),
-        ("intermediate_size", json!(64), "[70, 48], but config.json implies [64, 48]"),
+        ("intermediate_size", json!(64), "[70, 48], but the configuration implies [64, 48]"),
         ("tie_word_embeddings", json!(false), "no tensor `lm_head.weight`"),
-    ] {
-        let folder = copy_of("llama");
+    ];
+    for (family, key, value, want) in
+        of_llama.map(|(key, value, want)| ("llama", key, value, want)).into_iter().chain(others)
+    {
+        let folder = copy_of(family);
         edit(&folder, "config.json", |config| config[key] = value);
         assert!(refusal(&folder).contains(want), "{}", refusal(&folder));
     }
@@ -70,5 +86,41 @@ fn a_shard_must_exist_inside_the_folder() {
         let folder = copy_of("gpt_neox");
         edit(&folder, "model.safetensors.index.json", |index| index["weight_map"]["extra"] = shard.into());
         assert!(refusal(&folder).contains(want), "{}", refusal(&folder));
+    }
+}
+
+fn adapted(base: &str, adapter: &std::path::Path) -> crate::ModelFiles {
+    files(&fixture(base)).with_adapter(adapter.to_str().unwrap(), &crate::Hub::new(true)).unwrap()
+}
+
+#[test]
+fn an_adapted_model_matches_peft() {
+    for family in ["llama", "gpt2", "mistral"] {
+        let adapter = fixture(&format!("{family}_lora"));
+        crate::engine::tests::assert_matches_expected(
+            &adapted(family, &adapter),
+            &read_json(adapter.join("expected.json")),
+            family,
+        );
+    }
+}
+
+#[test]
+fn an_adapters_settings_count_and_a_misfit_is_refused() {
+    let open = |base: &str, key: &str, value| {
+        let adapter = copy_of("llama_lora");
+        edit(&adapter, "adapter_config.json", |settings| settings[key] = value);
+        let model = LocalModel::open(&adapted(base, adapter.path()), &Settings::default());
+        model.map(|model| crate::Model::description(&model).fingerprint.clone()).map_err(|error| error.to_string())
+    };
+    assert_ne!(open("llama", "lora_alpha", json!(1)).unwrap(), open("llama", "lora_alpha", json!(2)).unwrap());
+    for (base, key, value, want) in [
+        ("llama", "use_dora", json!(true), "`use_dora`"),
+        ("llama", "init_lora_weights", json!("pissa"), "`init_lora_weights`"),
+        ("llama", "peft_type", json!("IA3"), "IA3"),
+        ("mistral", "r", json!(2), "made for another model"),
+        ("gpt2", "r", json!(2), "fits no part"),
+    ] {
+        assert!(open(base, key, value).unwrap_err().contains(want), "{want}");
     }
 }

@@ -2,16 +2,18 @@
 
 mod pages;
 mod scheduler;
+mod stage;
 #[cfg(test)]
 mod tests;
 mod tree;
 
 pub use pages::{PAGE, PageCopy, PageId};
 pub use scheduler::{Scheduler, pages_needed};
+pub use stage::Stage;
 pub use tree::{Read, Sequence};
 
 /// Where a row stands: its position, in the sequence whose pages `Step::tables[table]` lists.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Place {
     pub position: usize,
     pub table: usize,
@@ -26,6 +28,8 @@ pub struct Step {
     pub tokens: Vec<u32>,
     pub places: Vec<Place>,
     pub tables: Vec<Vec<PageId>>,
+    /// For each table, its [`Sequence::source`].
+    pub sources: Vec<usize>,
     pub copies: Vec<PageCopy>,
     /// The rows that reach the head, ascending.
     pub read_rows: Vec<usize>,
@@ -33,6 +37,8 @@ pub struct Step {
     pub reads: Vec<Vec<Read>>,
     /// One more than the largest page id handed out so far.
     pub page_count: usize,
+    /// Whether its sequences are past the length at which the model changes its rotary frequencies.
+    pub long: bool,
 }
 
 impl Step {
@@ -43,6 +49,7 @@ impl Step {
             tokens: (0..rows).map(|row| (row % vocabulary) as u32).collect(),
             places: (context..context + rows).map(|position| Place { position, table: 0 }).collect(),
             tables: vec![(0..page_count).collect()],
+            sources: vec![0],
             read_rows: (0..rows).collect(),
             page_count,
             ..Self::default()
@@ -51,6 +58,17 @@ impl Step {
 
     pub fn len(&self) -> usize {
         self.tokens.len()
+    }
+
+    /// These rows alone, with no copies and no reads.
+    pub fn with_rows(&self, rows: &[usize]) -> Self {
+        let (tokens, places) = rows.iter().map(|&row| (self.tokens[row], self.places[row])).unzip();
+        let (tables, sources) = (self.tables.clone(), self.sources.clone());
+        Self { tokens, places, tables, sources, page_count: self.page_count, ..Self::default() }
+    }
+
+    pub fn is_source(&self, place: Place) -> bool {
+        place.position < self.sources[place.table]
     }
 
     /// The page that holds a row's key and value, and the slot within it.

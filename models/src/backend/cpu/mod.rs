@@ -2,6 +2,7 @@
 
 mod attention;
 mod buffer;
+mod decode;
 mod head;
 mod linear;
 mod math;
@@ -10,6 +11,7 @@ mod neon;
 mod packed;
 mod pages;
 pub mod peak;
+mod quantised;
 pub mod simd;
 #[cfg(test)]
 mod tests;
@@ -23,10 +25,10 @@ use self::buffer::{Buffers, Rows};
 use self::packed::Packed;
 use self::pages::Pages;
 use self::simd::{Arrays, Portable, Simd};
-use super::{Backend, Query, Readout};
-use crate::arch::{Activation, Config, Norm, Rotation};
+use super::{Backend, Query, Readout, View};
+use crate::arch::{Activation, Config, Norm, Rotation, Share};
 use crate::load::{Element, Matrix};
-use crate::plan::{Place, Step};
+use crate::plan::Step;
 use crate::{Kernel, Result};
 
 /// The tuned kernels, fastest first.
@@ -77,6 +79,7 @@ pub fn attention_element(config: &Config, operand: Element, native_bf16: bool) -
 
 pub struct CpuBackend<S> {
     simd: S,
+    config: Config,
     operand: Element,
     buffers: Buffers,
     pages: Pages,
@@ -85,11 +88,11 @@ pub struct CpuBackend<S> {
 impl<S: Simd> CpuBackend<S> {
     pub fn new(simd: S, config: &Config, operand: Element) -> Self {
         let pages = Pages::new(config, attention_element(config, operand, S::NATIVE_BF16));
-        Self { simd, operand, buffers: Buffers::default(), pages }
+        Self { simd, config: config.clone(), operand, buffers: Buffers::default(), pages }
     }
 
     fn pack(&self, matrix: &Matrix, operand: Element) -> Arc<Packed> {
-        Arc::new(Packed::new(matrix, operand, S::PANEL_VECTORS * S::LANES))
+        Arc::new(Packed::new(matrix, operand, S::PANEL_VECTORS * S::LANES, S::LANES, S::NATIVE_BF16))
     }
 
     /// Runs `work` on each row in parallel. Mark it `#[inline(always)]`, or it misses the instruction set.
@@ -113,6 +116,8 @@ impl<S: Simd> Backend for CpuBackend<S> {
     type Rows = Rows;
     type Linear = Arc<Packed>;
     type Table = Arc<Packed>;
+    type Norm = Norm;
+    type Rotation = Rotation;
 
     fn bands(&self, rows: usize) -> usize {
         (rows / BAND_ROWS).clamp(1, rayon::current_num_threads())
@@ -120,6 +125,14 @@ impl<S: Simd> Backend for CpuBackend<S> {
 
     fn load_linear(&self, matrix: &Matrix) -> Result<Arc<Packed>> {
         Ok(self.pack(matrix, self.operand))
+    }
+
+    fn load_norm(&self, norm: &Norm) -> Result<Norm> {
+        Ok(norm.clone())
+    }
+
+    fn load_rotation(&self, rotation: Rotation) -> Result<Rotation> {
+        Ok(rotation)
     }
 
     fn load_table(&self, matrix: &Matrix, tied: Option<&Arc<Packed>>) -> Result<Arc<Packed>> {
@@ -139,6 +152,39 @@ impl<S: Simd> Backend for CpuBackend<S> {
             rows,
             #[inline(always)]
             |index, row| row.iter_mut().zip(other.row(index)).for_each(|(sum, term)| *sum += term),
+        );
+        Ok(())
+    }
+
+    fn zeros(&self, count: usize, width: usize) -> Result<Rows> {
+        Ok(self.make_rows(count, width, |_, row| row.fill(0.0)))
+    }
+
+    fn add_share(&self, sum: &mut Rows, part: &Rows, share: &Share) -> Result<()> {
+        for (index, (&row, weight)) in share.rows.iter().zip(&share.weights).enumerate() {
+            sum.row_mut(row).iter_mut().zip(part.row(index)).for_each(|(sum, term)| *sum += weight * term);
+        }
+        Ok(())
+    }
+
+    fn scale(&self, rows: &mut Rows, factor: f32) -> Result<()> {
+        rows.for_each(|_, row| row.iter_mut().for_each(|value| *value *= factor));
+        Ok(())
+    }
+
+    fn values(&self, rows: &Rows) -> Result<Vec<Vec<f32>>> {
+        Ok((0..rows.count).map(|index| rows.row(index).to_vec()).collect())
+    }
+
+    fn norm_groups(&self, rows: &mut Rows, groups: usize, norm: &Norm) -> Result<()> {
+        self.for_each_row(
+            rows,
+            #[inline(always)]
+            |_, row| {
+                for group in row.chunks_exact_mut(norm.gain.len()).take(groups) {
+                    math::normalise_in_place(norm, group);
+                }
+            },
         );
         Ok(())
     }
@@ -191,8 +237,8 @@ impl<S: Simd> Backend for CpuBackend<S> {
         Ok(())
     }
 
-    fn attend(&self, layer: usize, queries: &Rows, places: &[Place], step: &Step) -> Result<Rows> {
-        Ok(self.attention(layer, queries, places, step))
+    fn attend(&self, queries: &Rows, view: View) -> Result<Rows> {
+        Ok(self.attention(queries, view))
     }
 
     fn head(&self, rows: &Rows, head: &Arc<Packed>, queries: &[Query]) -> Result<Vec<Readout>> {

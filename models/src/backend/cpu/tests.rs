@@ -6,9 +6,11 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
+use crate::arch::{LayerKind, Rotary};
 use crate::backend::device::DeviceBackend;
+use crate::load::{Encoding, Quant};
 use crate::plan::{Scheduler, Sequence};
-use crate::testing::{fixture, read_json, seeded};
+use crate::testing::{fixture, noise, read_json, seeded};
 
 fn on_every_path<W: WithSimd<Output = ()> + Clone>(work: W) {
     for kernel in supported() {
@@ -22,11 +24,24 @@ fn config() -> Config {
     Config::parse(&read_json(fixture("llama").join("config.json"))).unwrap()
 }
 
-/// Repeatable values in -1..1.
-fn noise(seed: u64, count: usize) -> Vec<f32> {
-    let mut bytes = vec![0; 4 * count];
-    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
-    bytes.as_chunks::<4>().0.iter().map(|&word| i32::from_le_bytes(word) as f32 / i32::MAX as f32).collect()
+/// Weights of a size up to about one. Blocks are random bytes, drawn again until their scales allow that.
+fn random_weights(encoding: Encoding, seed: u64, count: usize) -> Vec<u8> {
+    let encode = |value: f32| match encoding {
+        Encoding::Floats(Element::Bf16) => half::bf16::from_f32(value).to_le_bytes().to_vec(),
+        Encoding::Floats(Element::F16) => half::f16::from_f32(value).to_le_bytes().to_vec(),
+        _ => value.to_le_bytes().to_vec(),
+    };
+    let Encoding::Blocks(quant) = encoding else { return noise(seed, count).into_iter().flat_map(encode).collect() };
+    let (scheme, mut random) = (quant.scheme(), blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof());
+    let mut bytes = vec![0; encoding.bytes(count)];
+    for block in bytes.chunks_exact_mut(scheme.bytes) {
+        let mut values = vec![f32::NAN; scheme.block];
+        while !values.iter().all(|value| value.abs() < 1.0) {
+            random.fill(block);
+            quant.dequantise(block, &mut values);
+        }
+    }
+    bytes
 }
 
 fn both<S: Simd>(tuned: &CpuBackend<S>, values: &[f32], width: usize) -> (Rows, Tensor) {
@@ -49,7 +64,7 @@ struct Product {
     rows: usize,
     depth: usize,
     width: usize,
-    stored: Element,
+    stored: Encoding,
     operand: Element,
     seed: u64,
 }
@@ -59,16 +74,10 @@ impl WithSimd for Product {
 
     fn with<S: Simd>(self, simd: S) {
         let Self { rows, depth, width, stored, operand, seed } = self;
-        let encode = |value: f32| match stored {
-            Element::F32 => value.to_le_bytes().to_vec(),
-            Element::Bf16 => half::bf16::from_f32(value).to_le_bytes().to_vec(),
-            Element::F16 => half::f16::from_f32(value).to_le_bytes().to_vec(),
-        };
-        let bytes: Vec<u8> = noise(seed, width * depth).into_iter().flat_map(encode).collect();
-        let mut matrix = Matrix::new(&bytes, stored, width, depth, seed % 3 == 0);
+        let (bytes, is_float) = (random_weights(stored, seed, width * depth), matches!(stored, Encoding::Floats(_)));
+        let mut matrix = Matrix::new(&bytes, stored, width, depth, is_float && seed % 3 == 0);
         matrix.bias = (seed % 2 == 0).then(|| noise(seed + 1, width));
-        let (tuned, plain) =
-            (CpuBackend::new(simd, &config(), operand), DeviceBackend::new(&config(), operand).unwrap());
+        let (tuned, plain) = (CpuBackend::new(simd, &config(), operand), DeviceBackend::twin(&config(), operand));
         let (packed, weights) = (tuned.load_linear(&matrix).unwrap(), plain.load_linear(&matrix).unwrap());
         let (left, tensor) = both(&tuned, &noise(seed + 2, rows * depth), depth);
 
@@ -83,7 +92,8 @@ impl WithSimd for Product {
         let embedded = tuned.embed(&tuned.load_table(&matrix, Some(&packed)).unwrap(), &ids).unwrap();
         assert_close(&embedded, &plain.embed(&plain.load_table(&matrix, None).unwrap(), &ids).unwrap(), 0.0);
 
-        let queries: Vec<Query> = (0..rows).map(|row| Query { targets: ids.to_vec(), whole: row % 2 == 0 }).collect();
+        let queries: Vec<Query> =
+            (0..rows).map(|row| Query { targets: ids.to_vec(), whole: row % 2 == 0, draws: Vec::new() }).collect();
         let wanted = plain.head(&tensor, &weights, &queries).unwrap();
         for (row, (got, want)) in tuned.head(&left, &packed, &queries).unwrap().iter().zip(wanted).enumerate() {
             let logits = product.row(row);
@@ -104,33 +114,38 @@ struct Attention {
     sequences: Vec<Vec<u32>>,
     budget: usize,
     operand: Element,
+    span: Option<usize>,
+    score_cap: Option<f32>,
 }
 
 impl WithSimd for Attention {
     type Output = ();
 
     fn with<S: Simd>(self, simd: S) {
-        let Self { key_heads, group, head_size, .. } = self;
-        let config = Config { key_heads, heads: key_heads * group, head_size, ..config() };
+        let Self { key_heads, group, head_size, span, score_cap, .. } = self;
+        let (heads, layers) = (key_heads * group, vec![LayerKind { sliding: true, ..LayerKind::default() }; 2]);
+        let score_scale = 1.0 / (head_size as f32).sqrt();
+        let config = Config { key_heads, heads, head_size, layers, span, score_scale, score_cap, ..config() };
         let mut tuned = CpuBackend::new(simd, &config, self.operand);
         // The twin never rounds here, and bf16 keeps eight bits.
         let tolerance = if tuned.pages.layout.pairs { 4e-3 } else { 2e-6 };
-        let mut plain = DeviceBackend::new(&config, Element::F32).unwrap();
-        let sequences: Vec<_> = self.sequences.iter().map(|tokens| Sequence { tokens, read: 1, growth: 0 }).collect();
+        let mut plain = DeviceBackend::twin(&config, Element::F32);
+        let sequences: Vec<_> =
+            self.sequences.iter().map(|tokens| Sequence { tokens, read: 1, growth: 0, source: 0 }).collect();
         let mut scheduler = Scheduler::new(&sequences, self.budget, 9);
         for (seed, step) in (0..).step_by(2).zip(std::iter::from_fn(|| scheduler.step())) {
             let random = |seed, width| both(&tuned, &noise(seed, step.len() * width), width);
             let (mut stored, queries) = (random(seed, 2 * config.key_width()), random(seed + 1, config.query_width()));
-            let rotation = config.rotary.map(|mut rotary| {
-                rotary.dimensions = head_size / 4 * 2;
-                rotary.at(&step.places)
-            });
-            tuned.rotate(&mut stored.0, key_heads, rotation.as_ref().unwrap()).unwrap();
-            plain.rotate(&mut stored.1, key_heads, rotation.as_ref().unwrap()).unwrap();
+            let rotation =
+                Rotary { frequencies: noise(0, head_size / 4), long: None, magnitude: 1.0 }.at(&step.places, false);
+            tuned.rotate(&mut stored.0, key_heads, &rotation).unwrap();
+            plain.rotate(&mut stored.1, key_heads, &plain.load_rotation(rotation).unwrap()).unwrap();
+            plain.begin(&step).unwrap();
             tuned.store(1, &[stored.0], &step).unwrap();
             plain.store(1, &[stored.1], &step).unwrap();
-            let want = plain.attend(1, &queries.1, &step.places, &step).unwrap();
-            assert_close(&tuned.attend(1, &queries.0, &step.places, &step).unwrap(), &want, tolerance);
+            let view = View::causal(&step, &step.places, 1);
+            let want = plain.attend(&queries.1, view).unwrap();
+            assert_close(&tuned.attend(&queries.0, view).unwrap(), &want, tolerance);
         }
     }
 }
@@ -148,12 +163,21 @@ impl WithSimd for Elementwise {
     fn with<S: Simd>(self, simd: S) {
         let Self { width, scale, seed } = self;
         let tuned = CpuBackend::new(simd, &config(), Element::F32);
-        let plain = DeviceBackend::new(&config(), Element::F32).unwrap();
+        let plain = DeviceBackend::twin(&config(), Element::F32);
         let values: Vec<f32> = noise(seed, 3 * width).iter().map(|value| value * scale).collect();
         let (rows, tensor) = both(&tuned, &values, width);
         for flag in [false, true] {
             let norm = Norm { gain: noise(1, width), shift: noise(2, width), centred: flag, epsilon: 1e-5 };
-            assert_close(&tuned.norm(&rows, &norm).unwrap(), &plain.norm(&tensor, &norm).unwrap(), 1e-5);
+            assert_close(
+                &tuned.norm(&rows, &norm).unwrap(),
+                &plain.norm(&tensor, &plain.load_norm(&norm).unwrap()).unwrap(),
+                1e-5,
+            );
+            let (half, (mut grouped, mut want)) = (width / 2, both(&tuned, &values, width));
+            let norm = Norm { gain: noise(1, half), shift: noise(2, half), centred: false, ..norm };
+            tuned.norm_groups(&mut grouped, 1 + usize::from(flag), &norm).unwrap();
+            plain.norm_groups(&mut want, 1 + usize::from(flag), &plain.load_norm(&norm).unwrap()).unwrap();
+            assert_close(&grouped, &want, 1e-5);
             for activation in [Activation::Silu, Activation::Gelu, Activation::GeluTanh, Activation::Relu] {
                 let want = plain.activate(&tensor, activation, flag).unwrap();
                 assert_close(&tuned.activate(&rows, activation, flag).unwrap(), &want, 1e-6 * scale.max(1.0));
@@ -180,7 +204,23 @@ proptest! {
         operand in elements(),
         seed in 0..1000u64,
     ) {
-        on_every_path(Product { rows, depth, width, stored, operand, seed });
+        on_every_path(Product { rows, depth, width, stored: Encoding::Floats(stored), operand, seed });
+    }
+
+    #[test]
+    fn quantised_products_match_the_twin(
+        rows in prop_oneof![1..8usize, 8..30usize],
+        blocks in 1..8usize,
+        width in 1..100usize,
+        quant in {
+            use Quant::*;
+            prop::sample::select(vec![Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2K, Q3K, Q4K, Q5K, Q6K])
+        },
+        operand in elements(),
+        seed in 0..1000u64,
+    ) {
+        let depth = blocks * quant.scheme().block;
+        on_every_path(Product { rows, depth, width, stored: Encoding::Blocks(quant), operand, seed });
     }
 
     #[test]
@@ -191,9 +231,11 @@ proptest! {
         shapes in vec((0..70usize, vec(0..3u32, 1..30)), 1..6),
         budget in 5..120usize,
         operand in elements(),
+        span in prop::option::of(1..70usize),
+        score_cap in prop::option::of(0.2..50f32),
     ) {
         let sequences = shapes.into_iter().map(|(stem, tail)| [vec![1; stem], tail].concat()).collect();
-        on_every_path(Attention { key_heads, group, head_size, sequences, budget, operand });
+        on_every_path(Attention { key_heads, group, head_size, sequences, budget, operand, span, score_cap });
     }
 
     #[test]
@@ -222,7 +264,7 @@ fn a_value_that_is_not_finite_reaches_only_the_rows_that_see_it() {
             let (mut tuned, step) = (CpuBackend::new(simd, &config, self.0), Step::stand_in(0, 3, 1));
             let keys_values = [[0.0, 0.0, 2.0, 3.0], [0.0, 0.0, 1.0, f32::INFINITY], [0.0; 4]];
             tuned.store(0, &[both(&tuned, keys_values.as_flattened(), 4).0], &step).unwrap();
-            let mixed = tuned.attend(0, &both(&tuned, &[0.0; 6], 2).0, &step.places, &step).unwrap();
+            let mixed = tuned.attend(&both(&tuned, &[0.0; 6], 2).0, View::causal(&step, &step.places, 0)).unwrap();
             assert_eq!(mixed.row(0), [2.0, 3.0]);
             assert!(mixed.row(1)[1].is_nan() && mixed.row(2)[1].is_nan());
         }
@@ -238,4 +280,15 @@ fn exp_keeps_its_stated_error_and_passes_nan_on() {
         assert!(error.abs() < 3e-7, "e^{x} is off by {error}");
     }
     assert!(math::exp::<Portable>(f32::NAN).is_nan());
+}
+
+#[test]
+fn a_soft_cap_is_a_scaled_tanh() {
+    let inputs: Vec<f32> = (-20_000..20_000).map(|step| (step as f32 / 2000.0).powi(3)).collect();
+    let mut capped = inputs.clone();
+    math::soft_cap::<Portable>(&mut capped, 0.5, 30.0);
+    for (x, got) in inputs.into_iter().zip(capped) {
+        let want = 30.0 * (f64::from(x) / 60.0).tanh();
+        assert!((f64::from(got) - want).abs() <= 1e-6 * want.abs(), "{x} gives {got}, not {want}");
+    }
 }
