@@ -12,10 +12,10 @@ from pathlib import Path
 
 import gguf
 import numpy
+from gguf import GGMLQuantizationType as Kind
 from harness import infer, parser, print_header, print_row, write_lines
 
 VOCABULARIES = ["llama-spm", "phi-3", "llama-bpe", "qwen2", "gpt-2"]
-Kind = gguf.GGMLQuantizationType
 # Where each block keeps its 16-bit scales, which must be finite.
 SCALES = {Kind.Q4_K: slice(0, 4), Kind.Q6_K: slice(208, 210)}
 
@@ -65,7 +65,9 @@ def tokenises_alike(args: argparse.Namespace, vocabulary: Path, requests: Path) 
     lines = Path(f"{vocabulary}.out").read_text(encoding="utf-8").splitlines()
     cases = [(text, [*map(int, line.split())]) for text, line in zip(texts, lines, strict=False) if text]
     prompts = (prompt for case in cases for prompt in case)
-    write_lines(requests, ({"id": "", "prompt": each, "max_tokens": 1, "add_special_tokens": False} for each in prompts))
+    write_lines(
+        requests, ({"id": "", "prompt": each, "max_tokens": 1, "add_special_tokens": False} for each in prompts)
+    )
     write_llama(args.model, vocabulary, layers=1, width=256, inner=256)
     answers = [json.loads(line) for line in infer(args, requests)[1].stdout.splitlines()]
     wrong = [text for (text, _), own, other in zip(cases, answers[::2], answers[1::2], strict=True) if own != other]
