@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::buffer::LINE_WORDS;
 use super::quantised::{Fields, Layout, Quantised, UNIT};
 use super::simd::Simd;
 
@@ -101,12 +102,13 @@ impl<S: Simd> Decoding<'_, S> {
         let all_words: &[f32] = bytemuck::cast_slice(bytes);
         for first_unit in (0..self.depths.len() / scheme.group).map(|done| done * units) {
             let fields = layout.fields(block_start, group);
+            // The factors' bytes too: one line that is left out stalls the decoding for as long as a group takes.
+            let start = if group == 0 { block_start } else { fields.group_scales.unwrap_or(fields.codes) };
+            self.prefetch_past(&all_words[start / 4..fields.codes / 4]);
             let factors = self.factors::<LOW, HIGH, MINIMUM, PAIRS>(&fields);
             for unit in 0..units {
                 let words = &all_words[fields.codes / 4 + unit * unit_words..][..unit_words];
-                for ahead in (0..unit_words).step_by(16) {
-                    simd.prefetch(words.as_ptr().wrapping_add(LEAD_BYTES / 4 + ahead));
-                }
+                self.prefetch_past(words);
                 unrolled!(pair in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] {
                     let even = self.weights::<LOW, HIGH, MINIMUM, PAIRS>(words, 2 * pair, &factors);
                     let odd = self.weights::<LOW, HIGH, MINIMUM, PAIRS>(words, 2 * pair + 1, &factors);
@@ -123,6 +125,13 @@ impl<S: Simd> Decoding<'_, S> {
             if group == groups {
                 (block_start, group) = (block_start + layout.block_bytes(), 0);
             }
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_past(&self, words: &[f32]) {
+        for line in 0..words.len().div_ceil(LINE_WORDS) {
+            self.simd.prefetch(words.as_ptr().wrapping_add(LEAD_BYTES / 4 + line * LINE_WORDS));
         }
     }
 
