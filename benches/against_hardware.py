@@ -16,9 +16,10 @@ SMALLEST_GRID = ["--prompt-tokens", 1, "--output-tokens", 1, "--batch-sizes", 1,
 
 def peak(args: argparse.Namespace, scratch: Path) -> None:
     """The share of the measured peak on each scoring workload, and where the time goes."""
-    machine, requests = bench(args, *SMALLEST_GRID)["machine"], scratch / "requests.jsonl"
-    limit = machine["peak_flops"][args.dtype]
-    print(f"Peak {limit / 1e9:.0f} GFLOP/s, memory {machine['bytes_per_second'] / 1e9:.1f} GB/s\n")
+    machines, requests = [bench(args, *SMALLEST_GRID)["machine"] for _ in range(3)], scratch / "requests.jsonl"
+    limit = max(machine["peak_flops"][args.dtype] for machine in machines)
+    bandwidth = max(machine["bytes_per_second"] for machine in machines)
+    print(f"Peak {limit / 1e9:.0f} GFLOP/s, memory {bandwidth / 1e9:.1f} GB/s\n")
     print_header("Workload", "TFLOP", "Time", "Share of peak", "Peak memory", "Products", "Attention", "Other")
     for name in ["mmlu", "hellaswag", "wikitext"]:
         write_workload(args, name, args.share, requests)
@@ -64,7 +65,7 @@ def scaling(args: argparse.Namespace, scratch: Path) -> None:
 
 def fit(args: argparse.Namespace, _scratch: Path) -> None:
     """The latency fit against real requests, timed one by one, that its probe never saw."""
-    print_header("Entry", "Instances", "Median latency", "Median error of the fit")
+    print_header("Entry", "Instances", "Median latency", "Median error of three fits")
     entries = [
         "mmlu:subject=anatomy",
         "gsm",
@@ -72,8 +73,11 @@ def fit(args: argparse.Namespace, _scratch: Path) -> None:
         "blimp:phenomenon=island_effects,paradigm=adjunct_island",
     ]
     for entry in entries:
-        cell = bench(args, entry, "--data", args.shared / "data", "--max-instances", 12)["cells"][0]
-        print_row(entry, cell["latency"]["n"], f"{cell['latency']['median'] * 1000:.0f} ms", f"{cell['fit_error']:.1%}")
+        flags = ["--data", args.shared / "data", "--max-instances", 8]
+        cells = [bench(args, entry, *flags)["cells"][0] for _ in range(3)]
+        latency = statistics.median(cell["latency"]["median"] for cell in cells)
+        errors = ", ".join(f"{cell['fit_error']:.1%}" for cell in cells)
+        print_row(entry, cells[0]["latency"]["n"], f"{latency * 1000:.0f} ms", errors)
 
 
 CHECKS: dict[str, Callable[[argparse.Namespace, Path], None]] = {

@@ -119,6 +119,13 @@ impl Fit {
         self.interpolate(rows, |knot| knot.layers_seconds) + head + self.attention(footprint, shape)
     }
 
+    /// The rate of the largest pass that was timed.
+    pub fn flops_per_second(&self, footprint: &Footprint) -> f64 {
+        let rows = self.knots.last().map_or(1, |knot| knot.rows);
+        let shape = footprint.sequence(0, rows, rows);
+        footprint.step(&shape).flops / self.step(footprint, &shape)
+    }
+
     /// The seconds of one sequence that runs alone.
     pub fn latency(&self, footprint: &Footprint, lengths: Lengths) -> f64 {
         footprint.steps(lengths).map(|shape| self.step(footprint, &shape)).sum()

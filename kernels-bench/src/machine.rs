@@ -11,6 +11,8 @@ use crate::summary::Summary;
 use crate::usage::processor_seconds;
 
 const TRIAL: Duration = Duration::from_millis(20);
+const ATTEMPTS: usize = 4;
+const PAUSE: Duration = Duration::from_millis(500);
 /// Several times the last-level cache that the threads can reach.
 const READ_BYTES_A_THREAD: usize = 32 << 20;
 const READ_BYTES: std::ops::RangeInclusive<usize> = 256 << 20..=2 << 30;
@@ -84,6 +86,12 @@ impl Machine {
         }
     }
 
+    /// For a model that has run at `reached` FLOP/s in `dtype`. A peak below that was taken while the machine was
+    /// slowed, as when a host puts two virtual processors on one core, so it is taken again after a pause.
+    pub fn measure_above(loops: Loops, threads: usize, effort: Effort, dtype: &str, reached: f64) -> Result<Self> {
+        first_above(dtype, reached, PAUSE, || Self::measure(loops.clone(), threads, effort))
+    }
+
     fn of_gpu(loops: &GpuLoops, trials: usize) -> Result<Self> {
         let (plain, peak) =
             (loops.multiply(Dtype::F32, trials)?, |dtype| loops.multiply(dtype, trials).map(|rates| best(&rates)));
@@ -132,6 +140,23 @@ impl Machine {
     }
 }
 
+/// The last attempt if none is.
+fn first_above(
+    dtype: &str,
+    reached: f64,
+    pause: Duration,
+    mut measure: impl FnMut() -> Result<Machine>,
+) -> Result<Machine> {
+    for _ in 1..ATTEMPTS {
+        let machine = measure()?;
+        if machine.peak_flops.of(dtype) >= reached {
+            return Ok(machine);
+        }
+        std::thread::sleep(pause);
+    }
+    measure()
+}
+
 fn best(rates: &[f64]) -> f64 {
     rates.iter().copied().fold(f64::MIN_POSITIVE, f64::max)
 }
@@ -142,6 +167,19 @@ mod tests {
 
     use super::*;
     use crate::testing::tiny_llama;
+
+    #[test]
+    fn a_peak_that_the_model_outran_is_measured_again() {
+        let kept = |reached: f64| {
+            let mut peaks = [230.0, 235.0, 460.0, 450.0].into_iter();
+            let measure = || {
+                let peak_flops = Peaks { f32: 1.0, bf16: peaks.next().unwrap(), f16: 1.0 };
+                Ok(Machine { peak_flops, bytes_per_second: 1.0, spread: 0.0, processor_share: None })
+            };
+            first_above("bf16", reached, Duration::ZERO, measure).unwrap().peak_flops.bf16
+        };
+        assert_eq!([200.0, 340.0, 500.0].map(kept), [230.0, 460.0, 450.0]);
+    }
 
     #[test]
     fn each_step_takes_the_longer_of_its_arithmetic_and_its_reading() {

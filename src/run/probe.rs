@@ -41,9 +41,11 @@ impl Probe {
         instruments.load()?;
         let meter = Meter::start(&instruments.loops());
         let fit = Fit::probe(instruments)?;
-        let (power, loops) = (meter.stop(), instruments.loops());
+        let (power, loops, reached) =
+            (meter.stop(), instruments.loops(), fit.flops_per_second(&instruments.footprint()));
         model.unload();
-        let machine = Machine::measure(loops, model.description().threads, Effort::Brief)?;
+        let description = model.description();
+        let machine = Machine::measure_above(loops, description.threads, Effort::Brief, &description.dtype, reached)?;
         Ok(Some(Self { date: Manifest::now(), machine, fit, power }))
     }
 

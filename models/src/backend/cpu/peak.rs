@@ -12,8 +12,8 @@ const CHAINS: usize = 12;
 /// Four pipes need more, where there are registers for them.
 const WIDE_CHAINS: usize = 24;
 const ROUNDS: usize = 1 << 15;
-/// Places that are read from at once, which keeps a core's prefetchers busy.
-const STREAMS: usize = 2;
+/// How far ahead memory is asked for. The processor's own prefetching reads more slowly than the kernels do.
+const LEAD_WORDS: usize = 256;
 
 /// The loops of one instruction set.
 #[derive(Clone, Copy, Debug)]
@@ -37,13 +37,23 @@ impl CpuLoops {
 
     /// Draws every cache line of `words` from memory, and returns the bytes that they span.
     pub fn read(self, words: &[u32]) -> f64 {
-        let length = words.len() / STREAMS;
+        dispatch(self.0, Read(words)).unwrap_or(0.0)
+    }
+}
+
+struct Read<'a>(&'a [u32]);
+
+impl WithSimd for Read<'_> {
+    type Output = f64;
+
+    fn with<S: Simd>(self, simd: S) -> f64 {
         let mut seen = 0;
-        for word in (0..length).step_by(LINE_WORDS) {
-            seen ^= (0..STREAMS).fold(0, |seen, stream| seen ^ words[stream * length + word]);
+        for line in self.0.as_chunks::<LINE_WORDS>().0 {
+            simd.prefetch(line.as_ptr().wrapping_add(LEAD_WORDS).cast());
+            seen ^= line[0];
         }
         black_box(seen);
-        (STREAMS * length * size_of::<u32>()) as f64
+        size_of_val(self.0) as f64
     }
 }
 
