@@ -1,7 +1,5 @@
 //! What a model's weights take, and how the memory that is left is shared out.
 
-use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
-
 use crate::Result;
 use crate::arch::{Config, Parameters};
 use crate::error::refuse;
@@ -73,7 +71,10 @@ impl Needs {
 }
 
 /// What this process can still take without swapping, within any limit of its container or its Slurm job.
+#[cfg(feature = "memory-check")]
 pub fn free_on_host() -> u64 {
+    use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
+
     let mut system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
     // macOS compresses idle programs on demand, and so reports far less as available than it can give.
@@ -85,6 +86,11 @@ pub fn free_on_host() -> u64 {
     // A group's own figure for free memory counts its file cache as used.
     let within_limit = own_limit.map_or(u64::MAX, |limit| limit.total_memory.saturating_sub(limit.rss));
     if system.total_memory() == 0 { u64::MAX } else { free.min(within_limit) }
+}
+
+#[cfg(not(feature = "memory-check"))]
+pub fn free_on_host() -> u64 {
+    u64::MAX
 }
 
 #[cfg(test)]
