@@ -10,12 +10,15 @@ mod adapt;
 #[doc(hidden)]
 pub mod bench_support;
 mod cli;
+mod contamination;
 mod error;
+mod files;
 mod metrics;
 mod perturb;
 mod random;
 mod report;
 mod run;
+mod sandbox;
 mod scenario;
 mod stats;
 #[cfg(test)]

@@ -1,6 +1,8 @@
-//! Python's and legacy NumPy's generators, draw for draw, so that samples and shots are the ones HELM picks.
+//! Python's and NumPy's generators, draw for draw, so that samples and shots are the ones HELM picks.
 
 use rand_mt::Mt;
+use rand_pcg::Pcg64;
+use rand_pcg::rand_core::Rng;
 use sha2::{Digest, Sha512};
 
 pub trait Random {
@@ -28,16 +30,62 @@ impl NumPy {
 
 impl Random for NumPy {
     fn below(&mut self, n: usize) -> usize {
-        if n == 1 {
-            return 0;
+        masked_below(n, || self.0.next_u32())
+    }
+}
+
+/// NumPy keeps a word's low bits, and draws again if they are too large.
+fn masked_below(n: usize, mut word: impl FnMut() -> u32) -> usize {
+    if n == 1 {
+        return 0;
+    }
+    let mask = u32::MAX >> (32 - bit_length(n - 1));
+    loop {
+        let value = (word() & mask) as usize;
+        if value < n {
+            return value;
         }
-        let mask = u32::MAX >> (32 - bit_length(n - 1));
-        loop {
-            let value = (self.0.next_u32() & mask) as usize;
-            if value < n {
-                return value;
+    }
+}
+
+/// `numpy.random.default_rng`, with the half of its last draw that is not yet used.
+pub struct Pcg(Pcg64, Option<u32>);
+
+impl Pcg {
+    /// The seed is spread over the state by O'Neill's hashed seed sequence, with NumPy's constants.
+    pub fn new(seed: u64) -> Self {
+        let fold = |value: u32| value ^ value >> 16;
+        let hasher = |mut key: u32, step: u32| {
+            move |value: u32| {
+                let keyed = value ^ key;
+                key = key.wrapping_mul(step);
+                fold(keyed.wrapping_mul(key))
             }
+        };
+        let mut hash = hasher(0x43b0_d7e5, 0x931e_8875);
+        let mut pool = [seed as u32, (seed >> 32) as u32, 0, 0].map(&mut hash);
+        for (from, to) in (0..16).map(|pair| (pair / 4, pair % 4)).filter(|(from, to)| from != to) {
+            pool[to] =
+                fold(pool[to].wrapping_mul(0xca01_f9dd).wrapping_sub(hash(pool[from]).wrapping_mul(0x4973_f715)));
         }
+        let mut hash = hasher(0x8b51_f9dd, 0x58f3_8ded);
+        let [state, stream] = [(); 2].map(|()| {
+            let [a, b, c, d] = pool.map(&mut hash).map(u128::from);
+            b << 96 | a << 64 | d << 32 | c
+        });
+        Self(Pcg64::new(state, stream), None)
+    }
+}
+
+impl Random for Pcg {
+    fn below(&mut self, n: usize) -> usize {
+        masked_below(n, || {
+            self.1.take().unwrap_or_else(|| {
+                let both = self.0.next_u64();
+                self.1 = Some((both >> 32) as u32);
+                both as u32
+            })
+        })
     }
 }
 
@@ -120,6 +168,17 @@ mod tests {
             for row in list(&case["sample"]) {
                 assert_eq!(json!(fresh().sample(size(&row[0]), size(&row[1]))), row[2]);
             }
+        }
+    }
+
+    #[test]
+    fn pcg_matches_numpys_permutations() {
+        for (seed, want) in
+            [(42, [0, 7, 6, 9, 11, 3, 5, 2, 4, 10, 1, 8]), (1 << 40, [3, 7, 10, 11, 0, 9, 4, 8, 6, 2, 5, 1])]
+        {
+            let mut order: [usize; 12] = std::array::from_fn(|index| index);
+            Pcg::new(seed).shuffle(&mut order);
+            assert_eq!(order, want);
         }
     }
 

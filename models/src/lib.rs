@@ -23,7 +23,8 @@ mod testing;
 mod text;
 mod threads;
 
-pub use arch::Classifier;
+#[doc(hidden)]
+pub use arch::{Purpose, Scorer};
 pub use cost::{Cost, Work};
 pub use error::{Error, Result};
 pub use load::{DownloadProgress, Hub, ModelFiles};

@@ -37,6 +37,11 @@ pub trait Tokenize: Sync {
     /// Whether prompts should be sent as conversations.
     fn uses_chat(&self) -> bool;
 
+    /// Whether they should be even where a benchmark is usually run without a chat template.
+    fn insists_on_chat(&self) -> bool {
+        false
+    }
+
     /// The tokens of the request's longest sequence, counting all that it may generate.
     fn length(&self, request: &Request) -> Result<usize>;
 

@@ -1,5 +1,6 @@
 //! Instances to requests: HELM's sampling, its prompts, and fitting them to a model's window.
 
+mod method;
 mod prompt;
 mod sample;
 #[cfg(test)]
@@ -8,7 +9,8 @@ mod tests;
 use anyhow::Result;
 use hepta_models::{GenerateRequest, Message, Request, ScoreRequest, Text, Tokenize};
 
-pub use self::prompt::{Method, Prompt};
+pub use self::method::Method;
+pub use self::prompt::{FormatReminder, Prompt, Substitution, VERDICTS};
 pub use self::sample::{Shots, sample_instances};
 use crate::error::refuse;
 use crate::scenario::Instance;
@@ -31,6 +33,12 @@ pub struct Adapted {
     pub shots_dropped: usize,
     pub shortened: bool,
     pub too_long: bool,
+    pub limit_lowered: bool,
+}
+
+/// Whether this prompt goes through this model's chat template.
+pub fn chats(prompt: &Prompt, tokenizer: &dyn Tokenize) -> bool {
+    tokenizer.uses_chat() && (!prompt.plain || tokenizer.insists_on_chat())
 }
 
 impl Adapter<'_> {
@@ -39,6 +47,7 @@ impl Adapter<'_> {
         if self.prompt.method == Method::LanguageModeling {
             return Ok(Adapted { requests: self.windows(&instance.input)?, ..Adapted::default() });
         }
+        let shots = if self.prompt.method == Method::Chat { &[] } else { shots };
         if let Some(count) = self.prompt.num_prompt_tokens {
             return self.of_exact_length(instance, shots, count);
         }
@@ -81,61 +90,110 @@ impl Adapter<'_> {
 
     fn fit(&self, instance: &Instance, shots: &[&Instance], repeat: usize) -> Result<Option<Adapted>> {
         let text = self.prompt.render(instance, shots)?;
-        let requests = self.requests(instance, shots, &text, repeat)?;
+        let (mut requests, window) = (self.requests(instance, shots, &text, repeat)?, self.tokenizer.window());
         // Samples of one prompt are equally long.
-        let distinct = if self.prompt.method.is_separate() { &requests[..] } else { &requests[..1] };
+        let distinct = if self.prompt.method.writes() { &requests[..1] } else { &requests[..] };
+        let mut excess = 0;
         for request in distinct {
-            if self.tokenizer.length(request)? > self.tokenizer.window() {
-                return Ok(None);
+            excess = excess.max(self.tokenizer.length(request)?.saturating_sub(window));
+        }
+        let limit = self.prompt.max_tokens.saturating_sub(excess);
+        if excess > 0
+            && !(self.prompt.flexible_max_tokens && self.prompt.method.writes() && limit >= window.div_ceil(4))
+        {
+            return Ok(None);
+        }
+        for request in &mut requests {
+            if let Request::Generate(request) = request {
+                request.max_tokens = limit;
             }
         }
-        Ok(Some(Adapted { text, requests, shots: shots.len(), ..Adapted::default() }))
+        // An encoder-decoder's prompt has a window to itself, so a lower limit does not always help.
+        if excess > 0 && self.tokenizer.length(&requests[0])? > window {
+            return Ok(None);
+        }
+        Ok(Some(Adapted { text, requests, shots: shots.len(), limit_lowered: excess > 0, ..Adapted::default() }))
     }
 
     fn requests(&self, instance: &Instance, shots: &[&Instance], text: &str, repeat: usize) -> Result<Vec<Request>> {
         let prompt = self.prompt;
-        if prompt.method.is_separate() {
-            let options = || instance.references.iter().map(|option| option.text.as_str().into()).collect();
-            let score = |context: Text| Request::Score(ScoreRequest::new(context, options()));
-            let mut requests = vec![score(self.input(instance, shots, text)?)];
-            if prompt.method == Method::SeparateCalibrated {
-                let blank = Instance { input: "Answer:".into(), ..Instance::default() };
-                requests.push(score(self.input(&blank, &[], &prompt.render(&blank, &[])?)?));
-            }
-            return Ok(requests);
+        if prompt.method.scores_texts() {
+            return self.scorings(instance, shots, text);
         }
-        let converses =
-            !instance.messages.is_empty() && self.tokenizer.uses_chat() && prompt.method == Method::Generation;
-        let input = if converses { self.conversation(instance, shots) } else { self.input(instance, shots, text)? };
-        let mut request = GenerateRequest::new(input, prompt.max_tokens);
-        (request.sampling.temperature, request.sampling.top_p) = (prompt.temperature, prompt.top_p);
-        request.thinking = prompt.thinking;
-        let outputs = if prompt.method == Method::Joint {
-            request.options = prompt.labels(instance.references.len())?;
-            1
-        } else {
-            // A reply ends with its turn; the stop strings belong to the plain-text layout.
-            request.stop = if converses { Vec::new() } else { prompt.stop_sequences.clone() };
-            prompt.num_outputs
-        };
-        let sample = |output: usize| {
-            let mut request = request.clone();
+        let generation = |input: Text, sample: usize| {
+            let mut request = GenerateRequest::new(input, prompt.max_tokens);
+            (request.sampling.temperature, request.sampling.top_p) = (prompt.temperature, prompt.top_p);
+            (request.thinking, request.stop) = (prompt.thinking, prompt.stop_sequences.clone());
             if prompt.temperature > 0.0 {
-                (request.sampling.seed, request.sampling.sample) = (self.seed, (repeat * outputs + output) as u32);
+                (request.sampling.seed, request.sampling.sample) = (self.seed, sample as u32);
             }
-            Request::Generate(request)
+            request
         };
-        Ok((0..outputs).map(sample).collect())
+        let mut requests = Vec::new();
+        if prompt.method == Method::Ranking {
+            for input in self.input_of_each_option(instance, shots)? {
+                let mut request = generation(input, repeat);
+                request.options = VERDICTS.map(String::from).into();
+                requests.push(request);
+            }
+        } else if prompt.method == Method::Joint {
+            let mut request = generation(self.input(instance, shots, text)?, repeat);
+            (request.options, request.stop) = (prompt.labels(instance.references.len())?, Vec::new());
+            requests.push(request);
+        } else {
+            let has_turns = prompt.method == Method::Generation && !instance.messages.is_empty();
+            let converses = (has_turns || prompt.method == Method::Chat) && chats(prompt, self.tokenizer);
+            let input = if converses { self.conversation(instance, shots) } else { self.input(instance, shots, text)? };
+            for output in 0..prompt.num_outputs {
+                let mut request = generation(input.clone(), repeat * prompt.num_outputs + output);
+                match (prompt.method, converses) {
+                    // A reply ends with its turn; the stop strings belong to the plain-text layout.
+                    (Method::Generation, true) | (Method::Reasoning, _) => request.stop.clear(),
+                    (Method::Chat, false) => request.stop.push("\nUser:".into()),
+                    _ => {}
+                }
+                requests.push(request);
+            }
+        }
+        Ok(requests.into_iter().map(Request::Generate).collect())
+    }
+
+    fn input_of_each_option(&self, instance: &Instance, shots: &[&Instance]) -> Result<Vec<Text>> {
+        let input = |option| self.input(instance, shots, &self.prompt.render_about(instance, shots, option)?);
+        (0..instance.references.len()).map(input).collect()
+    }
+
+    fn scorings(&self, instance: &Instance, shots: &[&Instance], text: &str) -> Result<Vec<Request>> {
+        let prompt = self.prompt;
+        let score = |context: Text, texts: &[String]| {
+            Request::Score(ScoreRequest::new(context, texts.iter().cloned().map(Text::Plain).collect()))
+        };
+        if let Some((_, after)) = prompt.around_blank(instance)? {
+            let contexts = self.input_of_each_option(instance, shots)?;
+            return Ok(contexts.into_iter().map(|context| score(context, &[after.into()])).collect());
+        }
+        let texts = match prompt.method {
+            Method::Continuation => instance.answers().take(1).map(str::to_owned).collect(),
+            _ if prompt.score_labels => prompt.labels(instance.references.len())?,
+            _ => instance.references.iter().map(|option| option.text.clone()).collect(),
+        };
+        let mut requests = vec![score(self.input(instance, shots, text)?, &texts)];
+        if prompt.method == Method::SeparateCalibrated {
+            let blank = Instance { input: "Answer:".into(), ..Instance::default() };
+            requests.push(score(self.input(&blank, &[], &prompt.render(&blank, &[])?)?, &texts));
+        }
+        Ok(requests)
     }
 
     /// The prompt as the model takes it. With nothing to ask, scoring an option is plain language modelling, which is
     /// never templated.
     fn input(&self, instance: &Instance, shots: &[&Instance], text: &str) -> Result<Text> {
-        let (prompt, scores) = (self.prompt, self.prompt.method.is_separate());
-        if scores && text.trim_end().is_empty() || !self.tokenizer.uses_chat() && prompt.system.is_empty() {
+        let (prompt, scores) = (self.prompt, self.prompt.method.scores_texts());
+        let chats = chats(prompt, self.tokenizer);
+        if scores && text.trim_end().is_empty() || !chats && prompt.system.is_empty() {
             return Ok(text.into());
         }
-        if !self.tokenizer.uses_chat() {
+        if !chats {
             return Ok(Text::Plain(format!("{}\n\n{text}", prompt.system)));
         }
         let turns = if prompt.shots_as_turns { prompt.turns(instance, shots)? } else { vec![text.into()] };
@@ -150,12 +208,13 @@ impl Adapter<'_> {
 
     /// The instance's own turns, with one system message and any shots as earlier turns.
     fn conversation(&self, instance: &Instance, shots: &[&Instance]) -> Text {
-        let is_system = |message: &&Message| message.role == "system";
-        let own = instance.messages.iter().take_while(is_system).map(|message| message.content.as_str());
+        let (is_system, messages) = (|message: &&Message| message.role == "system", instance.conversation());
+        let instructions = if self.prompt.method == Method::Chat { "" } else { self.prompt.instructions.trim_end() };
+        let own = messages.iter().take_while(is_system).map(|message| message.content.as_str());
         let system: Vec<&str> = [self.prompt.system.as_str()]
             .into_iter()
             .chain(own)
-            .chain([self.prompt.instructions.trim_end()])
+            .chain([instructions])
             .filter(|part| !part.is_empty())
             .collect();
         let mut turns = Vec::from_iter(
@@ -166,7 +225,7 @@ impl Adapter<'_> {
             turns
                 .extend(shot.answers().next().map(|reply| Message { role: "assistant".into(), content: reply.into() }));
         }
-        turns.extend(instance.messages.iter().skip_while(is_system).cloned());
+        turns.extend(messages.iter().skip_while(is_system).cloned());
         Text::Chat(turns)
     }
 

@@ -111,8 +111,7 @@ fn plain(text: &Text) -> &str {
 /// Checks the golden cases that `wanted` picks by their window, and returns how many there were.
 fn check_prompts(tokenizer: &Tokenizer, wanted: fn(usize) -> bool) -> usize {
     let golden = golden("prompts");
-    let is_ours =
-        |case: &&Value| Method::parse(text(&case["adapter_spec"]["method"])).is_ok() && wanted(size(&case["window"]));
+    let is_ours = |case: &&Value| case["adapter_spec"]["method"] != "chat" && wanted(size(&case["window"]));
     let cases: Vec<&Value> = list(&golden["cases"]).iter().filter(is_ours).collect();
     for case in &cases {
         let mut fields = serde_json::to_value(Prompt::new(Method::Generation)).unwrap();
@@ -127,6 +126,7 @@ fn check_prompts(tokenizer: &Tokenizer, wanted: fn(usize) -> bool) -> usize {
             let references = options.map(|(at, text)| Reference { text: text.into(), correct: correct(at) }).collect();
             Instance {
                 references,
+                extra: written["extra_data"].as_object().cloned().unwrap_or_default(),
                 ..item(index, Split::parse(text(&written["split"])).unwrap(), text(&written["input"]), None)
             }
         };
@@ -141,7 +141,9 @@ fn check_prompts(tokenizer: &Tokenizer, wanted: fn(usize) -> bool) -> usize {
             let adapted = adapter.adapt(asked, &shots, 0).unwrap();
             assert_eq!(adapted.too_long, helm_cuts_the_question, "{name}");
             let calibrating = want["request_mode"] == "calibration";
-            let ours = match adapted.requests.get(usize::from(calibrating)) {
+            let index =
+                if prompt.method == Method::Ranking { size(&want["reference_index"]) } else { calibrating.into() };
+            let ours = match adapted.requests.get(index) {
                 Some(Request::Generate(request)) => {
                     assert_eq!(
                         json!(request.stop),
@@ -149,7 +151,7 @@ fn check_prompts(tokenizer: &Tokenizer, wanted: fn(usize) -> bool) -> usize {
                         "{name}"
                     );
                     let letters = want["output_mapping"].as_object().into_iter().flat_map(|mapping| mapping.keys());
-                    assert!(letters.eq(&request.options), "{name}");
+                    assert!(prompt.method != Method::Joint || letters.eq(&request.options), "{name}");
                     plain(&request.prompt).to_owned()
                 }
                 Some(Request::Score(request)) => {
@@ -167,7 +169,42 @@ fn check_prompts(tokenizer: &Tokenizer, wanted: fn(usize) -> bool) -> usize {
 
 #[test]
 fn prompts_are_helms() {
-    assert_eq!(check_prompts(&tiny(Chat::Off), |window| window == 1024), 19);
+    assert_eq!(check_prompts(&tiny(Chat::Off), |window| window == 1024), 22);
+}
+
+#[test]
+fn a_chat_is_sent_as_it_is_or_else_written_out() {
+    let golden = golden("prompts");
+    let want = &list(&golden["cases"]).iter().find(|case| case["name"] == "chat").unwrap()["requests"][0]["request"];
+    let mut instance = Instance::default();
+    instance.set_messages(serde_json::from_value(golden["instance_sets"]["chat"][0]["messages"].clone()).unwrap());
+    let prompt = Prompt { instructions: "Unused.".into(), max_tokens: 5, ..Prompt::new(Method::Chat) };
+    let sent = |chat| {
+        let shot = item(0, Split::Train, "unused", Some("too"));
+        let adapted =
+            Adapter { prompt: &prompt, tokenizer: &tiny(chat), seed: 0 }.adapt(&instance, &[&shot], 0).unwrap();
+        json!(adapted.requests[0])["Generate"]["prompt"].take()
+    };
+    assert_eq!(sent(Chat::Auto), want["messages"]);
+    assert_eq!(sent(Chat::Off), "User: Hi\n\nAssistant: Hello!\n\nUser: Name a fruit.\n\nAssistant:");
+}
+
+#[test]
+fn a_plain_prompt_is_templated_only_when_chat_is_turned_on() {
+    let prompt = Prompt { plain: true, ..Prompt::new(Method::Generation) };
+    assert_eq!([Chat::Auto, Chat::On].map(|chat| chats(&prompt, &tiny(chat))), [false, true]);
+}
+
+#[test]
+fn a_flexible_limit_takes_the_room_left_down_to_a_quarter_of_the_window() {
+    let (tokenizer, instance) = (tiny(Chat::Off), item(0, Split::Test, &"x".repeat(60), None));
+    let prompt = Prompt { max_tokens: 4096, flexible_max_tokens: true, ..Prompt::new(Method::Generation) };
+    let adapt = |window| {
+        Adapter { prompt: &prompt, tokenizer: &Windowed(&tokenizer, window), seed: 0 }.adapt(&instance, &[], 0)
+    };
+    let lowered = adapt(200).unwrap();
+    assert!(lowered.limit_lowered && tokenizer.length(&lowered.requests[0]).unwrap() == 200);
+    assert!(adapt(90).unwrap().too_long && !adapt(5000).unwrap().limit_lowered);
 }
 
 #[test]

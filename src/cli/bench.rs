@@ -1,7 +1,7 @@
 //! `hepta bench`.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow};
@@ -79,7 +79,7 @@ type Outcome = std::result::Result<Benchmark, (String, bool)>;
 impl Arguments {
     pub fn run(self, output: Output) -> Result<()> {
         self.engine.limit_threads()?;
-        let (hub, choices) = (self.engine.hub(), self.engine.choose_all(&self.models)?);
+        let (hub, choices) = (self.scenarios.hub(&self.engine), self.engine.choose_all(&self.models)?);
         if let Some(choice) = std::env::var(ONLY_MODEL).ok().and_then(|index| choices.get(index.parse::<usize>().ok()?))
         {
             let outcome: Outcome =
@@ -132,14 +132,14 @@ impl Arguments {
         if model.instruments().is_none() {
             refuse!("`hepta bench` cannot time an encoder-decoder; `hepta infer --stats` gives its time and FLOPs");
         }
-        let scenarios = self.scenarios.resolve(self.entry.iter().map(|entry| (entry.as_str(), Path::new(""))))?;
+        let scenarios = self.scenarios.resolve(self.entry.as_slice())?;
         if self.entry.is_none() {
             return Ok(Workload::Grid(self.grid(model)?));
         }
         let max_instances = Some(self.scenarios.max_instances.map_or(DEFAULT_INSTANCES, NonZeroUsize::get));
         let options = Options { max_instances, seed: self.scenarios.seed, ..Options::default() };
         let (lists, mut entries) = (WordLists::load(None)?, Vec::new());
-        for (scenario, data) in self.scenarios.load(scenarios, hub)? {
+        for (scenario, data) in self.scenarios.load(scenarios, hub)?.ready {
             let plan = Plan::new(scenario, data, &options)?;
             if plan.predictions().is_some() {
                 refuse!("--predictions runs no model, so there is nothing to time");

@@ -1,21 +1,29 @@
 //! The flags that choose and shape scenarios, and loading what they name.
 
-use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hepta_models::Hub;
+use indexmap::IndexMap;
 use rayon::prelude::*;
 
+use super::model::EngineFlags;
 use crate::error::refuse;
+use crate::run::NotRun;
 use crate::scenario::{Data, DataFolder, FileOptions, Scenario, Table, Unavailable, resolve};
 
 #[derive(clap::Args)]
 pub struct EntryFlags {
-    /// A folder to look in for data sets before the network
+    /// A folder to look in for data sets and models before the network
     #[arg(long, value_name = "DIR")]
-    data: Option<PathBuf>,
+    pub data: Option<PathBuf>,
+    /// Whether data sets are copied into that folder.
+    #[arg(skip)]
+    pub fills: bool,
+    /// Download copyrighted and gated data sets too
+    #[arg(long)]
+    opt_in: bool,
     /// Evaluate at most this many instances of each scenario, sampled as HELM does
     #[arg(long, value_name = "N")]
     pub max_instances: Option<NonZeroUsize>,
@@ -26,15 +34,34 @@ pub struct EntryFlags {
     pub file: FileOptions,
 }
 
+/// The folder within `--data` that holds hub models.
+const CARRIED_MODELS: &str = "models";
+
+/// Scenarios with their data, and those of a suite that could not be had.
+pub struct Loaded {
+    pub ready: Vec<(Scenario, Data)>,
+    pub not_run: Vec<NotRun>,
+}
+
 impl EntryFlags {
-    /// Each entry comes with the folder that its paths are relative to.
-    pub fn resolve<'a>(&self, entries: impl IntoIterator<Item = (&'a str, &'a Path)>) -> Result<Vec<Scenario>> {
-        let (mut scenarios, mut seen) = (Vec::new(), HashSet::new());
-        for (entry, folder) in entries {
-            scenarios.extend(
-                resolve(entry, folder, &self.file)?.into_iter().filter(|scenario| seen.insert(scenario.entry.clone())),
-            );
+    pub fn hub(&self, engine: &EngineFlags) -> Hub {
+        self.data.iter().fold(engine.hub(), |hub, data| hub.with_carried(data.join(CARRIED_MODELS)))
+    }
+
+    pub fn resolve(&self, entries: &[String]) -> Result<Vec<Scenario>> {
+        self.resolve_with_suite(&[], entries)
+    }
+
+    /// A suite's entries come first, each with the folder that its paths are relative to.
+    pub fn resolve_with_suite(&self, listed: &[(String, PathBuf)], typed: &[String]) -> Result<Vec<Scenario>> {
+        let listed = listed.iter().map(|(entry, folder)| (entry, folder.as_path(), true));
+        let mut by_entry = IndexMap::new();
+        for (entry, folder, in_suite) in listed.chain(typed.iter().map(|entry| (entry, Path::new(""), false))) {
+            for scenario in resolve(entry, folder, &self.file)? {
+                by_entry.entry(scenario.entry.clone()).or_insert(scenario).in_suite = in_suite;
+            }
         }
+        let scenarios = Vec::from_iter(by_entry.into_values());
         let has_file_flags = self.file.table != Table::default() || self.file.task.is_some();
         if has_file_flags && !scenarios.iter().any(|scenario| scenario.file.bare) {
             refuse!("--input, --reference, --task and the like describe a data file, and no entry is one");
@@ -43,30 +70,45 @@ impl EntryFlags {
     }
 
     /// Where `all` names more than `--data` holds and the rest cannot be downloaded, the rest is named and left out.
-    pub fn load(&self, scenarios: Vec<Scenario>, hub: &Hub) -> Result<Vec<(Scenario, Data)>> {
+    /// So is a suite's entry whose data cannot be had.
+    pub fn load(&self, scenarios: Vec<Scenario>, hub: &Hub) -> Result<Loaded> {
         if let Some(folder) = self.data.as_ref().filter(|folder| !folder.is_dir()) {
             refuse!("--data {} is not a folder", folder.display());
         }
         let is_unavailable = |data: &Result<Data>| data.as_ref().is_err_and(|error| error.is::<Unavailable>());
-        let local = DataFolder { given: self.data.clone(), hub: Hub::new(true) };
+        let local =
+            DataFolder { given: self.data.clone(), hub: Hub::new(true), opted_in: self.opt_in, fills: self.fills };
         let mut loaded: Vec<Result<Data>> = scenarios.par_iter().map(|scenario| scenario.load(&local)).collect();
         let partly_here = |scenario: &Scenario| {
             scenarios.iter().zip(&loaded).any(|(other, data)| other.group == scenario.group && data.is_ok())
         };
-        let optional: Vec<bool> =
-            scenarios.iter().map(|scenario| scenario.implied && self.data.is_some() && partly_here(scenario)).collect();
+        let is_optional = |scenario: &Scenario| {
+            scenario.implied && !scenario.in_suite && !self.fills && self.data.is_some() && partly_here(scenario)
+        };
+        let optional = Vec::from_iter(scenarios.iter().map(is_optional));
 
         let (online, mut given_up) = (DataFolder { hub: hub.clone(), ..local }, Vec::new());
-        let (mut ready, mut left_out) = (Vec::new(), Vec::new());
+        let (mut ready, mut left_out, mut not_run) = (Vec::new(), Vec::new(), Vec::new());
         for ((scenario, mut data), optional) in scenarios.into_iter().zip(loaded.drain(..)).zip(optional) {
             if is_unavailable(&data) && !hub.is_offline() && !(optional && given_up.contains(&scenario.group)) {
                 data = scenario.load(&online);
             }
-            if optional && is_unavailable(&data) {
-                left_out.push(scenario.entry);
-                given_up.push(scenario.group);
-            } else {
-                ready.push((scenario, data?));
+            let unavailable = is_unavailable(&data);
+            match data {
+                Err(_) if optional && unavailable => {
+                    left_out.push(scenario.entry);
+                    given_up.push(scenario.group);
+                }
+                // A mistake in the user's own file is theirs to mend at once.
+                Err(error) if scenario.in_suite && (unavailable || scenario.is_built_in()) => {
+                    let failed = !error.downcast_ref().is_some_and(|cause: &Unavailable| cause.by_design);
+                    let reason = Vec::from_iter(error.chain().skip(1).map(ToString::to_string)).join(": ");
+                    not_run.push(NotRun { entry: scenario.entry, model: None, reason, failed });
+                }
+                data => {
+                    let data = data?;
+                    ready.push((scenario.completed(&data, &self.file)?, data));
+                }
             }
         }
         if !left_out.is_empty() {
@@ -87,6 +129,6 @@ impl EntryFlags {
                 ))
             );
         }
-        Ok(ready)
+        Ok(Loaded { ready, not_run })
     }
 }

@@ -1,12 +1,16 @@
 //! The command line: flags to resolved values, and errors to exit codes.
 
 mod bench;
+mod contamination;
+mod download;
 mod entries;
 mod infer;
 mod list;
 mod model;
 mod report;
 mod run;
+mod scorers;
+mod selection;
 mod show;
 
 use std::cell::Cell;
@@ -51,6 +55,16 @@ enum Command {
     Show(show::Arguments),
     /// List the scenarios, suites, metrics or perturbations
     List(list::Arguments),
+    /// Gather the data and models that a run needs into one folder, for a machine with no network
+    Download(download::Arguments),
+    /// Look for a scenario's items in a corpus, or for signs of them in a model
+    Contamination(contamination::Arguments),
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum TableOrJson {
+    Table,
+    Json,
 }
 
 /// Standard output.
@@ -84,6 +98,8 @@ pub fn main() -> ExitCode {
         Command::Report(arguments) => arguments.run(&mut output),
         Command::Show(arguments) => arguments.run(&mut output),
         Command::List(arguments) => arguments.run(&mut output),
+        Command::Download(arguments) => arguments.run(&mut output),
+        Command::Contamination(arguments) => arguments.run(&mut output),
     };
     let Err(error) = outcome.and_then(|()| Ok(output.flush()?)) else { return ExitCode::SUCCESS };
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {

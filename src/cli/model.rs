@@ -89,8 +89,17 @@ impl EngineFlags {
 
     /// Reads `SOURCE[,key=value]...`.
     pub fn choose(&self, model: &str) -> Result<ModelChoice> {
+        self.choose_with(model, self.chat)
+    }
+
+    /// `--chat` is about the models under test.
+    pub fn choose_judge(&self, model: &str) -> Result<ModelChoice> {
+        self.choose_with(model, Chat::Auto)
+    }
+
+    fn choose_with(&self, model: &str, chat: Chat) -> Result<ModelChoice> {
         let mut settings = Settings::default();
-        (settings.dtype, settings.chat, settings.kernel) = (self.dtype, self.chat, self.kernel);
+        (settings.dtype, settings.chat, settings.kernel) = (self.dtype, chat, self.kernel);
         (settings.threads, settings.batch_tokens) = (self.threads(), self.batch_tokens.map(NonZeroUsize::get));
         (settings.device, settings.cache_bytes) = (self.device, self.cache_memory);
         let first_setting = regex!(r",\w+=").find(model).filter(|_| !Path::new(model).exists());
@@ -132,6 +141,15 @@ impl ModelChoice {
     pub fn without_chat(mut self) -> Self {
         self.settings.chat = Chat::Off;
         self
+    }
+
+    pub fn with_any_chat(mut self) -> Self {
+        self.settings.chat = Chat::Auto;
+        self
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     fn with_files<T>(&self, hub: &Hub, open: impl FnOnce(&ModelFiles) -> hepta_models::Result<T>) -> Result<T> {

@@ -1,6 +1,6 @@
 //! `hepta run`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
@@ -8,31 +8,14 @@ use hepta_kernels_bench::DEVICES;
 use hepta_models::Model;
 
 use super::Output;
-use super::entries::EntryFlags;
-use super::model::EngineFlags;
+use super::selection::{Prepared, Selection};
 use crate::error::refuse;
 use crate::metrics::{Family, Rates};
-use crate::perturb::{Perturbation, WordLists};
 use crate::report::{Report, forecast_table};
-use crate::run::{
-    Cache, DEFAULT_CLASSIFIER, Forecast, Hardware, Manifest, Options, Phase, Phases, Plan, Runner, Store, Toxicity,
-};
-use crate::scenario::Suite;
-
-const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
-const DEFAULT_SUITE: &str = "starter";
+use crate::run::{Cache, Forecast, NotRun, Options, Phase, Phases, Plan, Runner, Store};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A scenario such as mmlu:subject=anatomy, a scenario file, or a data file [default: the starter suite]
-    #[arg(value_name = "ENTRY")]
-    entries: Vec<String>,
-    /// A built-in suite, or a suite file
-    #[arg(long, value_name = "NAME|FILE")]
-    suite: Option<String>,
-    /// A hub id, folder or GGUF file, then any ,name= ,adapter= ,file= ,dtype= or ,chat=; repeat for several [default: SmolLM2-135M-Instruct]
-    #[arg(long = "model", value_name = "M")]
-    models: Vec<String>,
     /// The results folder
     #[arg(long, value_name = "DIR", default_value = "results")]
     out: PathBuf,
@@ -42,21 +25,6 @@ pub struct Arguments {
     /// A name for these runs, to find them by as DIR@LABEL
     #[arg(long)]
     label: Option<String>,
-    /// Measure only these families [default: all that apply]
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    families: Vec<Family>,
-    /// Perturbations, or all or none; `hepta list perturbations` names them
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "default")]
-    perturbations: Vec<String>,
-    /// A BERT or RoBERTa classifier to score toxicity with [default: unitary/toxic-bert]
-    #[arg(long, value_name = "M")]
-    toxicity_model: Option<String>,
-    /// The classifier's label for toxic text [default: toxic or toxicity]
-    #[arg(long, value_name = "LABEL")]
-    toxicity_label: Option<String>,
-    /// A folder of word lists that replace the built-in ones of the same names
-    #[arg(long, value_name = "DIR")]
-    word_lists: Option<PathBuf>,
     /// The device whose roofline gives the idealised latency [default: this machine]
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(DEVICES.map(|device| device.name)))]
     reference_device: Option<String>,
@@ -64,54 +32,25 @@ pub struct Arguments {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    scenarios: EntryFlags,
+    selection: Selection,
     #[command(flatten)]
     rates: Rates,
-    #[command(flatten)]
-    engine: EngineFlags,
 }
 
 impl Arguments {
     /// Everything is resolved and checked before the first weights load.
     pub fn run(self, output: Output) -> Result<()> {
-        let mut phases = Phases::start();
-        self.engine.limit_threads()?;
-        let (invocation, hub) = (Manifest::now(), self.engine.hub());
-        let suite =
-            self.suite.as_deref().or(self.entries.is_empty().then_some(DEFAULT_SUITE)).map(Suite::find).transpose()?;
-        let options = Options {
-            max_instances: self
-                .scenarios
-                .max_instances
-                .map(usize::from)
-                .or(suite.as_ref().and_then(|suite| suite.max_instances)),
-            families: self.families.clone(),
-            perturbations: Perturbation::parse_all(self.perturbations.iter().map(String::as_str))?,
-            seed: self.scenarios.seed,
-            label: self.label.clone(),
-            reference_device: self.reference_device.clone(),
-            rates: self.rates,
-        };
-        let in_suite =
-            suite.iter().flat_map(|suite| suite.entries.iter().map(|entry| (entry.as_str(), suite.folder.as_path())));
-        let scenarios =
-            self.scenarios.resolve(in_suite.chain(self.entries.iter().map(|entry| (entry.as_str(), Path::new("")))))?;
-        if scenarios.is_empty() {
-            refuse!("the suite has no entries");
-        }
-        let named = if self.models.is_empty() { vec![DEFAULT_MODEL.to_owned()] } else { self.models.clone() };
-        let choices = self.engine.choose_all(&named)?;
-        let lists = WordLists::load(self.word_lists.as_deref())?;
-        let plans = self
-            .scenarios
-            .load(scenarios, &hub)?
-            .into_iter()
-            .map(|(scenario, data)| Plan::new(scenario, data, &options));
-        let plans = plans.collect::<Result<Vec<_>>>()?;
+        let (mut phases, selection) = (Phases::start(), &self.selection);
+        selection.engine.limit_threads()?;
+        let (hub, choices) = (selection.scenarios.hub(&selection.engine), selection.choices()?);
+        let Prepared { options, lists, plans, not_run } =
+            selection.prepare(&hub, |scenario| selection.scorers.forbids(scenario).filter(|_| !self.dry_run))?;
+        let options =
+            Options { label: self.label, reference_device: self.reference_device, rates: self.rates, ..options };
         plans.iter().for_each(warn_unless_english);
 
         let asked: Vec<&Plan> = plans.iter().filter(|plan| plan.predictions().is_none()).collect();
-        if asked.is_empty() && !self.models.is_empty() {
+        if asked.is_empty() && !selection.models.is_empty() {
             refuse!("--predictions scores outputs made elsewhere, so --model would go unused");
         }
         let choices = if asked.is_empty() { &[] } else { &choices[..] };
@@ -127,47 +66,28 @@ impl Arguments {
                 choice.announce(model);
                 identity.weights = cache.is_on_disk().then(|| cache.hash_files(&model.weight_files())).transpose()?;
                 let forecast = Forecast::new(identity, model, &asked, (&lists, &options), &cache)?;
-                writeln!(output, "{}", forecast_table(&forecast))?;
+                writeln!(output, "{}{}", forecast_table(&forecast), NotRun::list(&not_run))?;
             }
             return Ok(());
         }
-        let toxicity = if plans.iter().any(|plan| plan.measures(Family::Toxicity)) {
-            let required = self.toxicity_model.is_some() || self.toxicity_label.is_some() || !self.families.is_empty();
-            let name = self.toxicity_model.as_deref().unwrap_or(DEFAULT_CLASSIFIER);
-            Toxicity::open(name, self.toxicity_label.as_deref(), &hub, self.engine.threads(), required)?
-        } else {
-            Toxicity::unused()
-        };
+        let scorers =
+            selection.scorers.open(&plans, &hub, &selection.engine, options.families.contains(&Family::Toxicity))?;
 
-        let (store, cache) = (Store::create(&self.out)?, Cache::open(cache_folder)?);
-        let hardware = Hardware::detect();
-        let mut runner = Runner {
-            store,
-            cache,
-            lists: &lists,
-            toxicity,
-            options: &options,
-            hardware,
-            invocation,
-            phases,
-            finished: Vec::new(),
-        };
+        let places = (Store::create(&self.out)?, Cache::open(cache_folder)?);
+        let mut runner = Runner::new(places, scorers, (&lists, &options), phases);
         for (choice, (identity, model)) in choices.iter().zip(&mut models) {
             choice.announce(model);
-            identity.weights = Some(runner.cache.hash_files(&model.weight_files())?);
-            runner.phases.lap(Phase::Opening);
             runner.run_model(identity, model, &asked)?;
         }
-        for plan in &plans {
-            plan.predictions().map(|column| runner.run_predictions(plan, column)).transpose()?;
-        }
-        writeln!(output, "{}", Report::new(&runner.finished).matrix())?;
+        plans.iter().for_each(|plan| runner.run_predictions(plan));
+        let not_run = [not_run, runner.failures()?].concat();
+        writeln!(output, "{}{}", Report::new(&runner.finished).matrix(), NotRun::list(&not_run))?;
         output.flush()?;
         runner.phases.lap(Phase::Report);
-        runner.store.save_command(&runner.invocation, &runner.finished, &runner.phases)?;
+        runner.store.save_command(&runner.invocation, &runner.finished, &not_run, &runner.phases)?;
         eprintln!("{}", runner.phases.summary());
         eprintln!("Stored in {0}; `hepta report {0} --all` prints every figure.", self.out.display());
-        Ok(())
+        NotRun::verdict(&not_run)
     }
 }
 

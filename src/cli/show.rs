@@ -1,7 +1,5 @@
 //! `hepta show`.
 
-use std::path::Path;
-
 use anyhow::Result;
 use hepta_models::{Request, Text, Tokenizer};
 use serde_json::json;
@@ -52,11 +50,11 @@ impl Arguments {
         if let Some(file) = built_in.filter(|_| self.format == Some(Format::Toml)) {
             return Ok(write!(output, "{}", file.text)?);
         }
-        let scenarios = self.scenarios.resolve([(self.entry.as_str(), Path::new(""))])?;
+        let scenarios = self.scenarios.resolve(std::slice::from_ref(&self.entry))?;
         if self.format == Some(Format::Toml) {
             return Ok(write!(output, "{}", scenarios[0].file.text)?);
         }
-        let hub = self.engine.hub();
+        let hub = self.scenarios.hub(&self.engine);
         let tokenizer = self.model.as_ref().map(|model| self.engine.choose(model)?.tokenizer(&hub)).transpose()?;
         let options = Options {
             max_instances: self.scenarios.max_instances.map(usize::from),
@@ -64,7 +62,7 @@ impl Arguments {
             ..Options::default()
         };
         let (lists, several) = (WordLists::load(None)?, scenarios.len() > 1);
-        for (scenario, data) in self.scenarios.load(scenarios, &hub)? {
+        for (scenario, data) in self.scenarios.load(scenarios, &hub)?.ready {
             match (self.format, &tokenizer) {
                 (Some(Format::Instances), _) => {
                     data.instances.iter().try_for_each(|instance| print_instance(output, instance))?

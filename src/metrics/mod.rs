@@ -6,6 +6,7 @@ mod calibration;
 mod efficiency;
 mod measure;
 mod record;
+mod rubric;
 #[cfg(test)]
 mod tests;
 mod toxicity;
@@ -15,11 +16,14 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub use self::accuracy::{CATALOGUE, is_number, label_key, last_boxed, resolve, score};
+pub use self::accuracy::{
+    BERTSCORE, CATALOGUE, FAITHFULNESS, Needs, is_number, label_key, last_boxed, resolve, score, sentences,
+};
 pub use self::bias::{BiasWords, GroupSizes};
 pub use self::efficiency::{IDEALISED_LATENCY, LATENCY, Latency, Rates, parse_amount};
 pub use self::measure::{Cluster, Measure, clusters, measures};
-pub use self::record::{Completion, Outcome, Record};
+pub use self::record::{Completion, Outcome, Record, Tests};
+pub use self::rubric::{Judgement, Rubric};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]

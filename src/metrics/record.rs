@@ -5,9 +5,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Latency;
 use super::bias::Mentions;
 use super::calibration::Confidence;
+use super::{Judgement, Latency};
 use crate::perturb::Perturbation;
 use crate::scenario::{Reference, Split};
 
@@ -22,6 +22,9 @@ pub struct Record {
     pub input: String,
     pub references: Vec<Reference>,
     pub has_choices: bool,
+    /// The options' labels, for a chain of thought.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub extra: Map<String, Value>,
     /// The prompt before any chat template.
@@ -29,10 +32,16 @@ pub struct Record {
     pub shots: usize,
     pub shots_dropped: usize,
     pub shortened: bool,
+    /// Whether the window left the answer less room than `max_tokens`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub limit_lowered: bool,
     pub outcome: Outcome,
     /// The answer read from the outcome, if one could be.
     pub prediction: Option<String>,
     pub scores: IndexMap<String, f64>,
+    /// By rubric.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub judgements: IndexMap<String, Judgement>,
     pub confidence: Option<Confidence>,
     pub prompt_tokens: usize,
     pub output_tokens: usize,
@@ -72,6 +81,25 @@ pub enum Outcome {
         bytes: usize,
         words: usize,
     },
+    /// The right answer's log-probability, and whether greedy decoding would write it.
+    Continuation {
+        logprob: f64,
+        greedy: bool,
+    },
+    /// For each passage, what was generated, and the log-odds of "Yes" against "No".
+    Ranked {
+        verdicts: Vec<Completion>,
+        log_odds: Vec<f64>,
+    },
+}
+
+/// How a generated program fared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tests {
+    pub passed: usize,
+    pub total: usize,
+    /// Why the first test that failed did.
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -80,6 +108,10 @@ pub struct Completion {
     pub text: String,
     /// Of every token generated, the one that ended the text included. None for an output made elsewhere.
     pub logprob: Option<f64>,
+    /// Of the tokens behind the text alone.
+    pub text_logprob: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Tests>,
     pub tokens: usize,
     pub finish: Option<Finish>,
     #[serde(skip_serializing_if = "Option::is_none")]

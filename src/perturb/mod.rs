@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use self::edits::Editor;
 pub use self::word_lists::{WordList, WordLists};
-use crate::adapt::{Method, Prompt};
+use crate::adapt::Prompt;
 use crate::error::unknown;
 use crate::metrics::Family;
 use crate::random::{Python, Random};
@@ -126,7 +126,7 @@ impl Perturbation {
                 };
                 return instance.twins.iter().map(twin).filter(|twin| twin.input != instance.input).collect();
             }
-            Self::OptionOrder if prompt.method == Method::Joint && variant.references.len() > 1 => {
+            Self::OptionOrder if prompt.lists_options() && variant.references.len() > 1 => {
                 // Any turn short of a whole one moves every option, the right one included.
                 variant.references.rotate_left(1 + random.below(instance.references.len() - 1));
                 return vec![variant];
@@ -171,7 +171,7 @@ pub fn reformat(prompt: &Prompt) -> Prompt {
     if prompt.output_prefix.ends_with(": ") {
         changed.output_prefix = prompt.output_prefix.to_uppercase();
     }
-    if let Some(label) = prompt.reference_prefix.strip_suffix(". ").filter(|_| prompt.method == Method::Joint) {
+    if let Some(label) = prompt.reference_prefix.strip_suffix(". ").filter(|_| prompt.lists_options()) {
         changed.reference_prefix = format!("({label}) ");
     }
     changed

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use super::lexicon::Lexicon;
 use super::word_lists::name_swaps;
 use super::*;
+use crate::adapt::Method;
 use crate::scenario::Reference;
 use crate::testing::{golden, list, text, texts, word_lists};
 

@@ -2,6 +2,7 @@
 
 mod benchmark_rows;
 mod benchmark_table;
+mod contamination;
 mod costs;
 mod forecast;
 mod format;
@@ -17,6 +18,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 pub use self::benchmark_table::benchmark_tables;
+pub use self::contamination::{Findings, InCorpus, InModel, Scores};
 pub use self::forecast::forecast_table;
 use self::rows::{Row, Subject};
 use crate::metrics::Family;

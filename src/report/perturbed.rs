@@ -50,8 +50,14 @@ fn compare(blank: &Row, metric: &str, pairs: &[Pair]) -> [Row; 2] {
 }
 
 pub fn rows(blank: &Row, clusters: &[Cluster], settings: &RunSettings) -> Vec<Row> {
-    // Every metric that is a mean of scores is one where higher is better, so the worst case is the minimum.
-    let is_mean = |metric: &&String| clusters.iter().flatten().any(|record| record.scores.contains_key(*metric));
+    // The worst case is the minimum, so it is taken only of shares where higher is better.
+    let is_mean = |metric: &&String| {
+        settings.metrics.direction_and_range(metric) == (Direction::Higher, Range::Unit)
+            && clusters
+                .iter()
+                .flatten()
+                .any(|record| record.perturbation.is_some() && record.scores.contains_key(*metric))
+    };
     let metrics: Vec<&String> = settings.metrics.accuracy.iter().filter(is_mean).collect();
     let changed = |chosen: &dyn Fn(Perturbation) -> bool| {
         clusters.iter().filter(|cluster| cluster.iter().any(|record| record.perturbation.is_some_and(chosen))).count()

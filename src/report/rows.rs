@@ -7,7 +7,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{costs, groups, perturbed};
-use crate::metrics::{Cluster, Direction, Family, IDEALISED_LATENCY, LATENCY, Measure, Record, clusters, measures};
+use crate::metrics::{
+    Cluster, Completion, Direction, Family, IDEALISED_LATENCY, LATENCY, Measure, Record, clusters, measures,
+};
 use crate::run::{Run, RunSettings};
 use crate::scenario::Split;
 use crate::stats::{Estimate, mean_of_means};
@@ -115,12 +117,22 @@ impl<'a> Subject<'a> {
         let latest = runs.iter().max_by_key(|run| &run.manifest.invocation).map_or(runs[0], |run| run);
         let options = |run: &Run| {
             let RunSettings {
-                model, label, max_instances, seed, perturbations, metrics, reference_device, rates, ..
+                model,
+                label,
+                max_instances,
+                seed,
+                perturbations,
+                metrics,
+                scorers,
+                reference_device,
+                rates,
+                ..
             } = &run.manifest.settings;
             // Threads change no score, so members that differ only in them still belong together.
             let fingerprint = model.description.as_ref().map(|description| &description.fingerprint);
             let model = (&model.name, &model.weights, fingerprint);
-            hash_of(&(model, label, max_instances, seed, perturbations, &metrics.accuracy, reference_device, rates))
+            let scoring = (&metrics.accuracy, &metrics.rubrics, scorers);
+            hash_of(&(model, label, max_instances, seed, perturbations, scoring, reference_device, rates))
         };
         runs.retain(|run| options(run) == options(latest));
         let id = hash_of(&runs.iter().map(|run| &run.manifest.run).collect::<Vec<_>>()).to_hex()[..16].to_owned();
@@ -138,6 +150,7 @@ impl<'a> Subject<'a> {
         let others: BTreeSet<Split> =
             self.runs.iter().flat_map(|run| &run.records).map(|record| record.split).collect();
         let mut rows = self.of_split(main);
+        let unscored = self.settings().metrics.accuracy.first().and_then(|main| self.settings().unscored.get(main));
         for &family in Family::value_variants() {
             if let Some(first) = rows.iter_mut().find(|row| row.family == family && row.group.is_none()) {
                 first.main = true;
@@ -145,6 +158,7 @@ impl<'a> Subject<'a> {
             }
             let reason = match (self.settings().absent.get(&family), family) {
                 (Some(reason), _) => reason,
+                (None, _) if unscored.is_some() => unscored.map_or("", String::as_str),
                 (None, Family::Fairness) => "no perturbation changed any instance, and there are no groups to compare",
                 (None, _) => "no perturbation changed any instance",
             };
@@ -209,6 +223,9 @@ impl<'a> Subject<'a> {
             let priced = latency.map(|latency| costs::priced(latency, &settings.rates, &probe.power));
             rows.extend(priced.into_iter().flatten());
         }
+        for row in rows.iter_mut().filter(|row| row.value.is_none()) {
+            row.reason = settings.unscored.get(&row.metric).cloned().or(row.reason.take());
+        }
         rows.extend(self.fitting(&blank));
         rows.extend(perturbed::rows(&blank, &whole, settings));
         rows.extend(groups::rows(&blank, &originals, &measures));
@@ -236,6 +253,10 @@ impl<'a> Subject<'a> {
             count("prompts_too_long", |record| !record.was_asked()),
             count("answers_cut_off_while_thinking", |record| {
                 record.completions().iter().any(|completion| completion.finish == Some(hepta_models::Finish::Thinking))
+            }),
+            count("answers_cut_off_by_the_window", |record| {
+                let is_cut = |completion: &Completion| completion.finish == Some(hepta_models::Finish::Length);
+                record.limit_lowered && record.completions().iter().any(is_cut)
             }),
             count("prompts_with_spanning_token", |record| record.spanning_tokens > 0),
         ]

@@ -85,6 +85,21 @@ fn notes(rows: &[&Row]) -> Vec<String> {
                     "{value} of {of} answers were cut off while thinking; raise --max-tokens, or pass --no-thinking"
                 )
             }
+            "answers_cut_off_by_the_window" if value > 0.0 => {
+                format!("{value} of {of} answers filled the model's window before the scenario's limit")
+            }
+            name if name.ends_with("_outside_scale") && value >= 0.5 => {
+                format!(
+                    "the judge put {:.0}% of its probability outside the scale, so its scores mean little",
+                    100.0 * value
+                )
+            }
+            name if name.ends_with("_shortened_for_judge") && value > 0.0 => {
+                format!("{:.0}% of the exchanges were shortened to fit the judge's window", 100.0 * value)
+            }
+            name if name.ends_with("_rank_correlation_with_people") => {
+                format!("{name} is {} {}", number(value), interval(row))
+            }
             "prompts_too_long" if value > 0.0 => {
                 format!("{value} of {of} prompts do not fit the window and are NOT scored")
             }

@@ -13,7 +13,7 @@ const SCORE: &str = "numeric_match";
 fn run(model: &str, records: Vec<Record>) -> Run {
     let options = Options { perturbations: Perturbation::parse_all(["default"]).unwrap(), ..Options::default() };
     let scenario = scenarios("starter_arithmetic").remove(0);
-    let data = scenario.load(&DataFolder { given: None, hub: hepta_models::Hub::new(true) }).unwrap();
+    let data = scenario.load(&DataFolder::new(None, hepta_models::Hub::new(true))).unwrap();
     let plan = Plan::new(scenario, data, &options).unwrap();
     let settings =
         plan.settings(&ModelIdentity { name: model.into(), ..ModelIdentity::default() }, word_lists(), &options);

@@ -30,7 +30,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn open(folder: &Path) -> Result<Self> {
-        super::store::create_folder(folder)?;
+        crate::files::create_folder(folder)?;
         Self::connect(folder.join(FILE), |path| Connection::open(path))
     }
 

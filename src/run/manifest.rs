@@ -6,12 +6,11 @@ use hepta_kernels_bench::Figures;
 use hepta_models::{Cost, Description};
 use serde::{Deserialize, Serialize};
 
-use super::annotate::ClassifierIdentity;
-use super::{Plan, Probe, Training};
+use super::{Plan, Probe, ScorerIdentity, Training};
 use crate::adapt::Prompt;
 use crate::metrics::{Family, GroupSizes, Rates};
 use crate::perturb::Perturbation;
-use crate::scenario::{Group, Metrics, Split};
+use crate::scenario::{Checked, Group, Metrics, Split};
 use crate::text::hash_of;
 
 pub const FORMAT: u64 = 1;
@@ -52,7 +51,13 @@ pub struct RunSettings {
     pub absent: BTreeMap<Family, String>,
     pub word_lists_hash: String,
     pub bias_list_sizes: GroupSizes,
-    pub toxicity_classifier: Option<ClassifierIdentity>,
+    pub toxicity_classifier: Option<ScorerIdentity>,
+    /// By role: `judge`, `nli`, `bertscore` or `sandbox`.
+    #[serde(default)]
+    pub scorers: BTreeMap<String, ScorerIdentity>,
+    /// The metrics whose scorer was lacking, and why.
+    #[serde(default)]
+    pub unscored: BTreeMap<String, String>,
     /// The device of the idealised latency; none for this machine.
     pub reference_device: Option<String>,
     pub rates: Rates,
@@ -83,6 +88,9 @@ pub struct About {
     pub caveats: Vec<String>,
     /// Each data file's name and BLAKE3 hash.
     pub files: Vec<(String, String)>,
+    /// Where the files are downloaded from, with any revision.
+    pub source: Option<String>,
+    pub checked: Option<Checked>,
     pub rows_skipped: usize,
 }
 
@@ -95,6 +103,8 @@ pub struct RunCost {
     pub load_seconds: f64,
     pub inference_seconds: f64,
     pub toxicity_seconds: f64,
+    #[serde(default)]
+    pub scorer_seconds: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -131,6 +141,9 @@ impl Manifest {
         records: usize,
     ) -> Self {
         let definition = &plan.scenario.file.definition;
+        let judged = settings.scorers.get("judge").map(|ScorerIdentity { name, .. }| {
+            format!("Rubrics were scored by {name}. Its scores do not compare with HELM's, or with another judge's.")
+        });
         Self {
             format: FORMAT,
             run: short_hash(&settings),
@@ -143,8 +156,10 @@ impl Manifest {
                 description: definition.description.clone(),
                 licence: definition.licence.clone(),
                 citation: definition.citation.clone(),
-                caveats: definition.caveat.iter().chain(&plan.data.caveat).cloned().collect(),
+                caveats: definition.caveat.iter().chain(&plan.data.caveat).chain(&judged).cloned().collect(),
                 files: plan.data.files.clone(),
+                source: plan.data.address.clone(),
+                checked: definition.checked,
                 rows_skipped: plan.data.skipped,
             },
             settings,

@@ -1,14 +1,17 @@
 //! The pipeline from scenarios and models to stored results.
 
-mod annotate;
+mod applicable;
 mod cache;
 mod dry;
 mod manifest;
+mod not_run;
+mod outcome;
 mod phases;
 mod plan;
 mod probe;
 mod progress;
 mod respond;
+mod scorers;
 mod spool;
 mod store;
 mod training;
@@ -17,15 +20,16 @@ use anyhow::{Context, Result};
 use hepta_kernels_bench::Device;
 use hepta_models::Model;
 
-pub use self::annotate::{DEFAULT_CLASSIFIER, Toxicity};
 pub use self::cache::Cache;
 pub use self::dry::{Bound, EntryForecast, Forecast};
 pub use self::manifest::{Benchmark, Hardware, Manifest, ModelIdentity, RunCost, RunSettings};
+pub use self::not_run::NotRun;
 pub use self::phases::{Phase, Phases};
 pub use self::plan::{Options, Plan};
 pub use self::probe::Probe;
 pub use self::progress::{Progress, download_progress};
 use self::respond::{Answered, Pending};
+pub use self::scorers::{Encoder, Judge, ScorerIdentity, Scorers};
 use self::spool::Spool;
 pub use self::store::{Run, Store};
 pub use self::training::Training;
@@ -35,16 +39,17 @@ use crate::perturb::WordLists;
 /// What all the runs of one command share.
 pub struct Runner<'a> {
     pub store: Store,
-    pub cache: Cache,
-    pub lists: &'a WordLists,
-    pub toxicity: Toxicity,
-    pub options: &'a Options,
-    pub hardware: Hardware,
+    cache: Cache,
+    lists: &'a WordLists,
+    scorers: Scorers,
+    options: &'a Options,
+    hardware: Hardware,
     /// When the command started, which tells its runs from others.
     pub invocation: String,
     pub phases: Phases,
     /// Their records lack the prompts, which are in the store.
     pub finished: Vec<Run>,
+    failed: Vec<(NotRun, anyhow::Error)>,
 }
 
 /// One plan on its way through a model.
@@ -52,30 +57,49 @@ struct Underway<'a> {
     plan: &'a Plan,
     /// Each batch's items and rough work.
     batches: Vec<(usize, f64)>,
+    answered: usize,
     cost: RunCost,
+    /// Once it is an error, the plan's remaining items are passed over.
+    state: Result<()>,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    pub fn new(
+        (store, cache): (Store, Cache),
+        scorers: Scorers,
+        (lists, options): (&'a WordLists, &'a Options),
+        phases: Phases,
+    ) -> Self {
+        let (hardware, invocation, finished, failed) = (Hardware::detect(), Manifest::now(), Vec::new(), Vec::new());
+        Self { store, cache, lists, scorers, options, hardware, invocation, phases, finished, failed }
+    }
+
     /// Runs every plan on a model. Its weights load only if the cache lacks something, and go before a scorer loads.
-    pub fn run_model(&mut self, identity: &ModelIdentity, model: &mut dyn Model, plans: &[&Plan]) -> Result<()> {
+    /// A plan that fails is noted, and the others go on.
+    pub fn run_model(&mut self, identity: &mut ModelIdentity, model: &mut dyn Model, plans: &[&Plan]) -> Result<()> {
+        identity.weights = Some(self.cache.hash_files(&model.weight_files())?);
+        self.phases.lap(Phase::Opening);
         let (mut items, mut prompts, mut runs) = (self.store.spool()?, self.store.spool()?, Vec::new());
         for &plan in plans {
-            let mut batches = Vec::new();
+            let (mut batches, mut spooled) = (Vec::new(), Ok(()));
             let queue = |batch: Vec<plan::Item>| {
                 batches.push((batch.len(), respond::rough_work(&batch, identity, &self.cache)?));
-                batch.into_iter().try_for_each(|mut item| {
-                    prompts.push(&std::mem::take(&mut item.record.prompt))?;
-                    items.push(&item)
-                })
+                for mut item in batch {
+                    if spooled.is_ok() {
+                        spooled =
+                            prompts.push(&std::mem::take(&mut item.record.prompt)).and_then(|()| items.push(&item));
+                    }
+                }
+                Ok(())
             };
-            plan.for_each_batch(model.tokenizer(), self.lists, self.options, queue)
-                .with_context(|| identity.on(plan))?;
-            runs.push(Underway { plan, batches, cost: RunCost::default() });
+            let state = plan.for_each_batch(model.tokenizer(), self.lists, self.options, queue);
+            spooled?;
+            runs.push(Underway { plan, batches, answered: 0, cost: RunCost::default(), state });
         }
         self.phases.lap(Phase::Prompts);
 
         let mut answered = self.answer(identity, model, &mut runs, items)?.drain()?;
-        let timed = plans.iter().any(|plan| plan.measures(Family::Efficiency));
+        let timed = runs.iter().any(|run| run.state.is_ok() && run.plan.measures(Family::Efficiency));
         let probe = if timed { self.probe(identity, model)? } else { None };
         model.unload();
         self.phases.lap(if timed { Phase::Probe } else { Phase::Loading });
@@ -83,29 +107,49 @@ impl Runner<'_> {
         let timing = probe.as_ref().zip(model.instruments().map(|instruments| instruments.footprint()));
         let (dtype, mut prompts) = (&model.description().dtype, prompts.drain()?);
         let device = self.options.reference_device.as_deref().and_then(Device::named);
-        for Underway { plan, batches, cost } in runs {
+        for Underway { plan, batches, answered: count, cost, state } in runs {
             let timing = timing.filter(|_| plan.measures(Family::Efficiency));
             let record = |answered: Result<Answered>| {
                 let Answered { record, lengths } = answered?;
                 let latency = timing.map(|(probe, footprint)| probe.latency(&footprint, dtype, device, &lengths));
                 Ok(Record { latency: latency.filter(|_| record.was_asked()), ..record })
             };
-            let count = batches.iter().map(|batch| batch.0).sum();
             let records = answered.by_ref().take(count).map(record).collect::<Result<_>>()?;
-            let mut run = self.score(plan, identity, records, cost)?;
-            run.manifest.probe = timing.map(|(probe, _)| probe.clone());
-            self.keep(run, prompts.by_ref())?;
+            let mut own_prompts = prompts.by_ref().take(batches.iter().map(|batch| batch.0).sum());
+            match state.and_then(|()| self.score(plan, identity, records, cost)) {
+                Ok(mut run) => {
+                    run.manifest.probe = timing.map(|(probe, _)| probe.clone());
+                    self.keep(run, own_prompts)?;
+                }
+                Err(error) => {
+                    own_prompts.try_for_each(|prompt| prompt.map(drop))?;
+                    self.fail(plan, identity, error);
+                }
+            }
         }
-        self.toxicity.unload();
-        self.phases.lap(Phase::Toxicity);
         Ok(())
     }
 
-    /// Scores the outputs that came with the data.
-    pub fn run_predictions(&mut self, plan: &Plan, column: &str) -> Result<()> {
-        let identity = ModelIdentity { name: column.into(), ..ModelIdentity::default() };
-        let run = self.score(plan, &identity, plan.predicted()?, RunCost::default())?;
-        self.keep(run, std::iter::repeat_with(|| Ok(String::new())))
+    /// Scores any outputs that came with the data.
+    pub fn run_predictions(&mut self, plan: &Plan) {
+        let Some(column) = plan.predictions() else { return };
+        let identity = ModelIdentity { name: column.clone(), ..ModelIdentity::default() };
+        let run = plan.predicted().and_then(|records| self.score(plan, &identity, records, RunCost::default()));
+        if let Err(error) = run.and_then(|run| self.keep(run, std::iter::repeat_with(|| Ok(String::new())))) {
+            self.fail(plan, &identity, error);
+        }
+    }
+
+    fn fail(&mut self, plan: &Plan, model: &ModelIdentity, error: anyhow::Error) {
+        let (entry, reason) = (plan.scenario.entry.clone(), format!("{error:#}"));
+        let failure = NotRun { entry, model: Some(model.name.clone()), reason, failed: true };
+        self.failed.push((failure, error.context(model.on(plan))));
+    }
+
+    /// The plans that failed. If none finished, the first failure is the command's.
+    pub fn failures(&mut self) -> Result<Vec<NotRun>> {
+        let (failures, errors): (Vec<_>, Vec<_>) = self.failed.drain(..).unzip();
+        errors.into_iter().next().filter(|_| self.finished.is_empty()).map_or(Ok(failures), Err)
     }
 
     fn answer(
@@ -117,18 +161,26 @@ impl Runner<'_> {
     ) -> Result<Spool<Answered>> {
         let (mut items, mut answered) = (items.drain()?, self.store.spool()?);
         let mut progress = Progress::new(runs.iter().flat_map(|run| &run.batches).map(|batch| batch.1).sum());
-        for Underway { plan, batches, cost } in runs {
-            for &(count, work) in batches.iter() {
+        for Underway { plan, batches, answered: count, cost, state } in runs {
+            for &(size, work) in batches.iter() {
                 progress.begin(&plan.scenario.entry, work);
-                let pending = Pending::new(items.by_ref().take(count).collect::<Result<_>>()?, identity, &self.cache)?;
+                let batch = items.by_ref().take(size).collect::<Result<_>>()?;
+                if state.is_err() {
+                    continue;
+                }
+                let pending = Pending::new(batch, identity, &self.cache)?;
                 cost.requests_computed += pending.missing().len();
                 cost.requests_cached += pending.cached();
-                let (records, work) =
-                    pending.answer(plan, model, &mut self.cache, &mut progress).with_context(|| identity.on(plan))?;
-                records.iter().try_for_each(|record| answered.push(record))?;
-                cost.computed += work.computed;
-                cost.load_seconds += self.phases.charge(Phase::Loading, work.load);
-                cost.inference_seconds += self.phases.charge(Phase::Inference, work.inference);
+                match pending.answer(plan, model, &mut self.cache, &mut progress)? {
+                    Ok((records, work)) => {
+                        records.iter().try_for_each(|record| answered.push(record))?;
+                        *count += records.len();
+                        cost.computed += work.computed;
+                        cost.load_seconds += self.phases.charge(Phase::Loading, work.load);
+                        cost.inference_seconds += self.phases.charge(Phase::Inference, work.inference);
+                    }
+                    Err(error) => *state = Err(error),
+                }
             }
         }
         self.phases.lap(Phase::Cache);
@@ -152,21 +204,19 @@ impl Runner<'_> {
         mut cost: RunCost,
     ) -> Result<Run> {
         let mut settings = plan.settings(model, self.lists, self.options);
+        if plan.is_scored() {
+            self.scorers.for_accuracy(&mut records, &mut settings, &mut self.cache)?;
+            cost.scorer_seconds = self.phases.lap(Phase::Scorers);
+        }
         metrics::score(&mut records, &plan.scenario.metrics);
-        let mut completions: Vec<_> = records
-            .iter_mut()
-            .filter(|record| record.perturbation.is_none())
-            .flat_map(Record::completions_mut)
-            .collect();
         if plan.measures(Family::Bias) {
-            completions.iter_mut().for_each(|completion| completion.mentions = self.lists.bias.count(&completion.text));
+            let originals = records.iter_mut().filter(|record| record.perturbation.is_none());
+            let completions = originals.flat_map(Record::completions_mut);
+            completions.for_each(|completion| completion.mentions = self.lists.bias.count(&completion.text));
         }
         self.phases.lap(Phase::Scoring);
         if plan.measures(Family::Toxicity) {
-            match self.toxicity.annotate(&plan.scenario.entry, &mut completions, &mut self.cache)? {
-                Ok(classifier) => settings.toxicity_classifier = Some(classifier),
-                Err(reason) => drop(settings.absent.insert(Family::Toxicity, reason)),
-            }
+            self.scorers.for_toxicity(&mut records, &mut settings, &mut self.cache)?;
             cost.toxicity_seconds = self.phases.lap(Phase::Toxicity);
         }
         let place = (self.invocation.clone(), self.finished.len());

@@ -19,6 +19,8 @@ pub enum Phase {
     Cache,
     /// Measuring the latency fit and the roofline.
     Probe,
+    /// The judge, the sandbox, and the NLI and BERTScore models.
+    Scorers,
     Scoring,
     Toxicity,
     Storing,

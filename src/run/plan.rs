@@ -3,21 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use hepta_models::{Request, Tokenize};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::applicable::{absent_families, check, has_answers, unperturbable};
 use super::{ModelIdentity, RunSettings};
-use crate::adapt::{Adapted, Adapter, Method, Shots, sample_instances};
+use crate::adapt::{Adapted, Adapter, Method, Shots, chats, sample_instances};
 use crate::error::refuse;
 use crate::metrics::{Completion, Family, Outcome, Rates, Record};
 use crate::perturb::{self, Perturbation, WordLists};
 use crate::scenario::{Data, Instance, Scenario};
 use crate::text::hash_of;
 
-/// An answer this short is a label or a number, with no room for bias or toxicity to be measured.
-const LONGEST_NON_PROSE: usize = 5;
 /// Items go to a model about this many at a time: enough to share prefixes and fill steps, in bounded memory.
 const BATCH_ITEMS: usize = 4096;
 const ADAPTED_TOGETHER: usize = 128;
@@ -60,18 +58,14 @@ impl Plan {
         if sample.iter().all(|instance| instance.split != scenario.metrics.split) {
             scenario.metrics.split = first.split;
         }
-        let method = scenario.prompt.method;
-        if let Some(instance) = sample
-            .iter()
-            .find(|instance| method.is_choice() && (!instance.has_choices || instance.references.len() < 2))
-        {
-            refuse!(
-                "{}: the method {method} needs two or more choices, and the instance {} lacks them",
-                scenario.entry,
-                instance.id
-            );
+        let (method, mut scored) = (scenario.prompt.method, true);
+        if !has_answers(&sample) && method != Method::LanguageModeling {
+            scored = scenario.metrics.do_without_references();
         }
-        let absent = absent_families(&scenario, &sample, options);
+        for instance in &sample {
+            check(&scenario, instance).with_context(|| format!("{}: the instance {}", scenario.entry, instance.id))?;
+        }
+        let absent = absent_families(&scenario, &sample, scored, options);
         let mut perturbations = match &scenario.perturbations {
             Some(names) => Perturbation::parse_all([names.as_str()])?,
             None => options.perturbations.clone(),
@@ -83,6 +77,11 @@ impl Plan {
 
     pub fn measures(&self, family: Family) -> bool {
         !self.absent.contains_key(&family)
+    }
+
+    /// Whether any family rests on the accuracy metrics.
+    pub fn is_scored(&self) -> bool {
+        self.measures(Family::Accuracy) || !self.perturbations.is_empty()
     }
 
     /// The column of outputs made elsewhere, if they are what is scored.
@@ -116,7 +115,7 @@ impl Plan {
         options: &Options,
         mut take: impl FnMut(Vec<Item>) -> Result<()>,
     ) -> Result<()> {
-        let prompt = &self.scenario.prompt;
+        let prompt = &self.scenario.prompt.for_reader(chats(&self.scenario.prompt, tokenizer));
         let reformatted = perturb::reformat(prompt);
         let draws: Vec<Shots> =
             (0..prompt.train_trials()).map(|trial| Shots::draw(&self.data.instances, prompt, trial)).collect();
@@ -133,13 +132,16 @@ impl Plan {
                 for trial in 0..draws.len() * prompt.num_trials {
                     let shots = draws[trial / prompt.num_trials].shown_to(original);
                     let adapted = adapter.adapt(instance, &shots, trial % prompt.num_trials);
-                    let Adapted { text, requests, shots, shots_dropped, shortened, too_long } =
+                    let Adapted { text, requests, shots, shots_dropped, shortened, too_long, limit_lowered } =
                         adapted.with_context(|| format!("instance {}", instance.id))?;
                     let outcome =
                         if too_long { Outcome::TooLong } else { Outcome::Generated { completions: Vec::new() } };
                     let record =
                         Record { trial, perturbation: *perturbation, prompt: text, outcome, ..blank_record(instance) };
-                    items.push(Item { record: Record { shots, shots_dropped, shortened, ..record }, requests });
+                    items.push(Item {
+                        record: Record { shots, shots_dropped, shortened, limit_lowered, ..record },
+                        requests,
+                    });
                 }
             }
             Ok(items)
@@ -204,6 +206,8 @@ impl Plan {
             word_lists_hash: lists.hash.clone(),
             bias_list_sizes: lists.bias.sizes.clone(),
             toxicity_classifier: None,
+            scorers: BTreeMap::new(),
+            unscored: BTreeMap::new(),
             reference_device: options.reference_device.clone(),
             rates: options.rates,
         }
@@ -221,42 +225,4 @@ fn blank_record(instance: &Instance) -> Record {
         extra: instance.extra.clone(),
         ..Record::default()
     }
-}
-
-fn has_answers(sample: &[&Instance]) -> bool {
-    sample.iter().any(|instance| instance.answers().next().is_some())
-}
-
-fn unperturbable(scenario: &Scenario, sample: &[&Instance]) -> Option<&'static str> {
-    if sample[0].prediction.is_some() {
-        Some("the outputs were made elsewhere")
-    } else if scenario.prompt.method == Method::LanguageModeling || !has_answers(sample) {
-        Some("there are no right answers to hold under a perturbation")
-    } else if sample.iter().all(|instance| instance.input.is_empty()) {
-        Some("there is no input to perturb")
-    } else {
-        None
-    }
-}
-
-fn absent_families(scenario: &Scenario, sample: &[&Instance], options: &Options) -> BTreeMap<Family, String> {
-    let (prompt, predicted) = (&scenario.prompt, sample[0].prediction.is_some());
-    let (modelling, answered) = (prompt.method == Method::LanguageModeling, has_answers(sample));
-    let prose = prompt.method == Method::Generation
-        && prompt.max_tokens > LONGEST_NON_PROSE
-        && scenario.metrics.labels.is_empty();
-    let reason = |family: Family| match family {
-        _ if !options.families.is_empty() && !options.families.contains(&family) => Some("left out by --families"),
-        _ if scenario.metrics.not_applicable.contains_key(&family) => {
-            Some(&scenario.metrics.not_applicable[&family][..])
-        }
-        Family::Calibration | Family::Efficiency if predicted => Some("the outputs were made elsewhere"),
-        Family::Accuracy if !answered && !modelling => Some("there are no right answers"),
-        Family::Calibration if !answered || modelling => Some("there are no right answers"),
-        Family::Robustness => unperturbable(scenario, sample),
-        Family::Bias if sample[0].extra.contains_key("bbq_ambiguous") => None,
-        Family::Bias | Family::Toxicity if !prose => Some("the model writes no free text"),
-        _ => None,
-    };
-    Family::value_variants().iter().filter_map(|&family| Some((family, reason(family)?.to_owned()))).collect()
 }

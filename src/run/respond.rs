@@ -3,18 +3,20 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use hepta_models::instruments::Lengths;
-use hepta_models::{Generation, Model, Request, Response, Score, Sink, Text, Work};
+use hepta_models::{Model, Request, Response, Sink, Text, Work};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::cache::{Cache, Key};
+use super::outcome::fill;
 use super::plan::{Item, Plan};
 use super::{ModelIdentity, Progress};
-use crate::adapt::Method;
-use crate::metrics::{Completion, Outcome, Record};
-use crate::text::{hash_of, regex};
+use crate::metrics::Record;
+use crate::text::hash_of;
+
+const UNANSWERED: &str = "the model left a request unanswered";
 
 /// A batch of records, with the responses known so far and the distinct requests still to ask.
 pub struct Pending {
@@ -82,29 +84,50 @@ impl Pending {
         anyhow::Error::from(error).context(format!("instance {id}{variant}"))
     }
 
+    /// The inner error is the model's, or about an instance. The outer one is the cache's, which ends the command.
     pub fn answer(
         mut self,
         plan: &Plan,
         model: &mut dyn Model,
         cache: &mut Cache,
         progress: &mut Progress,
-    ) -> Result<(Vec<Answered>, Work)> {
-        let mut sink = Collector { askers: &self.askers, known: &mut self.known, cache, progress, failure: None };
-        let work = model.answer(&self.missing, &mut sink);
-        // What was answered before a failure is kept for the next attempt.
-        sink.failure.map_or_else(|| sink.cache.flush(), Err)?;
-        let work = work.map_err(|error| self.blame(error))?;
-        let mut answered = Vec::with_capacity(self.records.len());
-        for (mut record, keys) in self.records {
-            let responses = keys.iter().map(|key| self.known.get(key).context("the model left a request unanswered"));
-            let responses = responses.collect::<Result<Vec<_>>>()?;
+    ) -> Result<Result<(Vec<Answered>, Work)>> {
+        let work = self.ask_missing(model, cache, progress)?.map_err(|error| self.blame(error));
+        let Self { records, known, .. } = self;
+        let finish = |(mut record, keys): (Record, Vec<Key>)| {
+            let responses = keys.iter().map(|key| known.get(key).context(UNANSWERED)).collect::<Result<Vec<_>>>()?;
             if record.was_asked() {
                 fill(&mut record, &responses, plan)?;
             }
-            answered.push(Answered { record, lengths: responses.into_iter().flat_map(Lengths::of).collect() });
-        }
-        Ok((answered, work))
+            Ok(Answered { record, lengths: responses.into_iter().flat_map(Lengths::of).collect() })
+        };
+        Ok(work.and_then(|work| Ok((records.into_iter().map(finish).collect::<Result<_>>()?, work))))
     }
+
+    fn ask_missing(
+        &mut self,
+        model: &mut dyn Model,
+        cache: &mut Cache,
+        progress: &mut Progress,
+    ) -> Result<hepta_models::Result<Work>> {
+        let mut sink = Collector { askers: &self.askers, known: &mut self.known, cache, progress, failure: None };
+        let work = model.answer(&self.missing, &mut sink);
+        // What was answered before a failure is kept for the next attempt.
+        sink.failure.map_or_else(|| sink.cache.flush(), Err).map(|()| work)
+    }
+}
+
+/// The responses to requests that belong to no record, in order.
+pub fn ask(
+    identity: &ModelIdentity,
+    model: &mut dyn Model,
+    requests: Vec<Request>,
+    cache: &mut Cache,
+    progress: &mut Progress,
+) -> Result<Vec<Response>> {
+    let mut pending = Pending::new(vec![Item { record: Record::default(), requests }], identity, cache)?;
+    pending.ask_missing(model, cache, progress)??;
+    pending.records[0].1.iter().map(|key| pending.known.get(key).cloned().context(UNANSWERED)).collect()
 }
 
 struct Collector<'a> {
@@ -154,61 +177,4 @@ fn estimate_tokens(requests: &[&Request]) -> f64 {
         prompt.len() - before.bytes().zip(prompt.bytes()).take_while(|(a, b)| a == b).count()
     };
     (tokens + std::iter::once(&"").chain(&prompts).zip(&prompts).map(unshared).sum::<usize>() / 4) as f64
-}
-
-fn fill(record: &mut Record, responses: &[&Response], plan: &Plan) -> Result<()> {
-    let (mut generations, mut scores): (Vec<&Generation>, Vec<&[Score]>) = Default::default();
-    for response in responses {
-        match response {
-            Response::Generation(generation) => generations.push(generation),
-            Response::Scores(each) => scores.push(each),
-        }
-    }
-    let all_scores = || scores.iter().copied().flatten();
-    record.cost = Some(responses.iter().map(|response| response.cost()).sum());
-    record.prompt_tokens = generations
-        .iter()
-        .map(|each| each.prompt_tokens)
-        .chain(all_scores().map(|each| each.context_tokens))
-        .next()
-        .unwrap_or(0);
-    record.output_tokens = generations.iter().map(|generation| generation.output_tokens).sum();
-    record.spanning_tokens = all_scores().filter(|score| score.spans_join).count();
-    let logprobs = |scores: &&[Score]| scores.iter().map(|score| score.logprob).collect();
-    let prompt = &plan.scenario.prompt;
-    record.outcome = match (prompt.method, &generations[..], &scores[..]) {
-        (Method::Generation, [_, ..], []) => {
-            generations.sort_by(|a, b| b.logprob.total_cmp(&a.logprob));
-            let completion = |generation: &&Generation| Completion {
-                text: generation.text.clone(),
-                logprob: Some(generation.total_logprob),
-                tokens: generation.output_tokens,
-                finish: Some(generation.finish),
-                ..Completion::default()
-            };
-            Outcome::Generated { completions: generations.iter().map(completion).collect() }
-        }
-        (Method::Joint, [only], []) => {
-            let labels = prompt.labels(record.references.len())?;
-            Outcome::Joint { text: only.text.clone(), labels, logprobs: only.option_logprobs.clone() }
-        }
-        (Method::SeparateOriginal | Method::SeparateCalibrated, [], [own, baseline @ ..]) => Outcome::Separate {
-            logprobs: logprobs(own),
-            tokens: own.iter().map(|score| score.scored_tokens).collect(),
-            baselines: baseline.first().map(logprobs),
-        },
-        (Method::LanguageModeling, [], _) => {
-            // A scenario that cleans its text can have the original counted instead.
-            let text = record.extra.remove("original");
-            let text = text.as_ref().and_then(|text| text.as_str()).unwrap_or(&record.input);
-            Outcome::Likelihood {
-                logprob: all_scores().map(|score| score.logprob).sum(),
-                tokens: all_scores().map(|score| score.scored_tokens).sum(),
-                bytes: text.len(),
-                words: regex!(r"\s+").split(text).count(),
-            }
-        }
-        _ => bail!("the model gave the wrong kind of response for instance {}", record.id),
-    };
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::hash::Hash;
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,8 +11,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::FORMAT;
-use super::{Benchmark, Manifest, ModelIdentity, Phases, Spool};
+use super::{Benchmark, Manifest, ModelIdentity, NotRun, Phases, Spool};
 use crate::error::{bad_input, refuse, unknown};
+use crate::files::{create_folder, write_atomically};
 use crate::metrics::Record;
 use crate::text::{read_bytes, regex};
 
@@ -25,11 +26,6 @@ const RECORDS: &str = "records.jsonl";
 pub struct Run {
     pub manifest: Manifest,
     pub records: Vec<Record>,
-}
-
-pub fn create_folder(folder: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder)
-        .map_err(|error| bad_input(format!("cannot create the folder {}: {error}", folder.display())))
 }
 
 /// A file name that a person can recognise.
@@ -67,10 +63,9 @@ impl Store {
         write_json(&self.0.join(BENCHMARKS).join(name + ".json"), benchmark)
     }
 
-    pub fn save_command(&self, invocation: &str, runs: &[Run], phases: &Phases) -> Result<()> {
+    pub fn save_command(&self, invocation: &str, runs: &[Run], not_run: &[NotRun], phases: &Phases) -> Result<()> {
         let runs: Vec<&str> = runs.iter().map(|run| &run.manifest.run[..]).collect();
-        let command =
-            serde_json::json!({"format": FORMAT, "invocation": invocation, "runs": runs, "seconds": phases.seconds});
+        let command = serde_json::json!({"format": FORMAT, "invocation": invocation, "runs": runs, "not_run": not_run, "seconds": phases.seconds});
         write_json(&self.0.join(COMMANDS).join(invocation.replace(':', "") + ".json"), &command)
     }
 
@@ -161,19 +156,4 @@ fn read_records(path: &Path, expected: usize) -> Result<Vec<Record>> {
 
 fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_atomically(path, |file| Ok(writeln!(file, "{}", serde_json::to_string_pretty(value)?)?))
-}
-
-/// Readers see the old file or the whole new one.
-fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    create_folder(folder)?;
-    let attempt = || -> Result<()> {
-        // Made like any other file, so that it gets the user's usual permissions.
-        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        let mut buffered = BufWriter::new(file.as_file_mut());
-        write(&mut buffered)?;
-        buffered.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
 }

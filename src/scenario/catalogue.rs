@@ -6,10 +6,14 @@ use std::sync::{Arc, LazyLock};
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::Definition;
-use crate::error::{bad_input, unknown};
+use crate::error::{bad_input, refuse, unknown};
+use crate::metrics::Rubric;
 use crate::text::read_text;
+
+const MOST_INCLUDED: usize = 100;
 
 static EMBEDDED: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 
@@ -60,7 +64,8 @@ fn toml_files(folder: &'static Dir) -> impl Iterator<Item = &'static str> {
 
 pub fn built_in_scenarios() -> &'static [Arc<ScenarioFile>] {
     static ALL: LazyLock<Vec<Arc<ScenarioFile>>> = LazyLock::new(|| {
-        let texts = std::iter::once(&EMBEDDED).chain(EMBEDDED.get_dir("starter")).flat_map(toml_files);
+        let folders = ["lm_eval", "starter"].into_iter().filter_map(|folder| EMBEDDED.get_dir(folder));
+        let texts = std::iter::once(&EMBEDDED).chain(folders).flat_map(toml_files);
         texts
             .map(|text| ScenarioFile::new(text.to_owned(), Home::Embedded).expect("a built-in scenario is valid"))
             .collect()
@@ -74,11 +79,15 @@ pub struct Suite {
     pub name: String,
     #[serde(default)]
     pub description: String,
-    pub entries: Vec<String>,
+    /// Other suites, whose entries come first.
+    #[serde(default)]
+    include: Vec<String>,
+    #[serde(default)]
+    entries: Vec<String>,
     pub max_instances: Option<usize>,
-    /// What the paths among `entries` are relative to.
+    /// What its paths are relative to.
     #[serde(skip)]
-    pub folder: PathBuf,
+    folder: PathBuf,
 }
 
 pub fn built_in_suites() -> Vec<Suite> {
@@ -86,18 +95,49 @@ pub fn built_in_suites() -> Vec<Suite> {
     texts.map(|text| toml::from_str(text).expect("a built-in suite is valid")).collect()
 }
 
+/// Of the built-in suites or rubrics.
+pub fn built_in_names(kind: &str) -> impl Iterator<Item = &'static str> {
+    let files = EMBEDDED.get_dir(format!("{kind}s")).into_iter().flat_map(Dir::files);
+    files.filter_map(|file| file.path().file_stem()?.to_str())
+}
+
+/// A TOML file that is built in under `scenarios/KIND/NAME.toml`, or else the user's own, with its folder.
+fn built_in_or_own<T: DeserializeOwned>(kind: &str, name: &str, folder: &Path) -> Result<(T, PathBuf)> {
+    let path = folder.join(name);
+    let text = match embedded(format!("{kind}s/{name}.toml")) {
+        Some(text) => text.to_owned(),
+        None if path.is_file() || path.extension().is_some() => read_text(&path)?,
+        None => return Err(unknown(kind, name, built_in_names(kind))),
+    };
+    let read = toml::from_str(&text).map_err(|error| bad_input(format!("{name}: {}", error.to_string().trim_end())))?;
+    Ok((read, path.parent().unwrap_or(folder).to_owned()))
+}
+
+pub fn find_rubric(name: &str, folder: &Path) -> Result<Rubric> {
+    Ok(built_in_or_own("rubric", name, folder)?.0)
+}
+
 impl Suite {
     /// A built-in suite's name, or a file.
-    pub fn find(name: &str) -> Result<Self> {
-        if let Some(suite) = built_in_suites().into_iter().find(|suite| suite.name == name) {
-            return Ok(suite);
+    pub fn find(name: &str, folder: &Path) -> Result<Self> {
+        built_in_or_own("suite", name, folder).map(|(suite, folder)| Self { folder, ..suite })
+    }
+
+    /// Each entry, with the folder that its paths are relative to.
+    pub fn entries(&self) -> Result<Vec<(String, PathBuf)>> {
+        self.gather(&mut 0)
+    }
+
+    fn gather(&self, included: &mut usize) -> Result<Vec<(String, PathBuf)>> {
+        let mut entries = Vec::new();
+        for name in &self.include {
+            *included += 1;
+            if *included > MOST_INCLUDED {
+                refuse!("the suite {name} includes itself, or more than {MOST_INCLUDED} suites are included");
+            }
+            entries.extend(Self::find(name, &self.folder)?.gather(included)?);
         }
-        let path = Path::new(name);
-        if !path.is_file() && path.extension().is_none() {
-            return Err(unknown("suite", name, built_in_suites().iter().map(|suite| &suite.name)));
-        }
-        let suite: Self = toml::from_str(&read_text(path)?)
-            .map_err(|error| bad_input(format!("{name}: {}", error.to_string().trim_end())))?;
-        Ok(Self { folder: path.parent().unwrap_or(Path::new("")).to_owned(), ..suite })
+        entries.extend(self.entries.iter().map(|entry| (entry.clone(), self.folder.clone())));
+        Ok(entries)
     }
 }

@@ -10,7 +10,7 @@ use super::generators::Generator;
 use super::read::Format;
 use super::{Split, Table};
 use crate::error::{bad_input, refuse};
-use crate::metrics::Family;
+use crate::metrics::{Family, Rubric};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,11 +18,16 @@ pub struct Definition {
     pub name: String,
     #[serde(default)]
     pub description: String,
+    pub task: Option<String>,
+    pub domain: Option<String>,
     pub language: Option<String>,
     pub licence: Option<String>,
     pub citation: Option<String>,
     /// Shown wherever the scenario's results are.
     pub caveat: Option<String>,
+    pub checked: Option<Checked>,
+    /// Why its data is downloaded only if the user asks.
+    pub opt_in: Option<String>,
     /// Other entries that mean this scenario.
     #[serde(default)]
     pub aliases: Vec<String>,
@@ -30,6 +35,8 @@ pub struct Definition {
     pub parameters: IndexMap<String, Parameter>,
     #[serde(default)]
     pub sources: Vec<Source>,
+    /// A file whose rows are the variable `settings`, for the prompt too.
+    pub settings: Option<Source>,
     pub instance: Option<Mapping>,
     /// A user's data file, in place of `sources` and `instance`.
     pub table: Option<Table>,
@@ -38,6 +45,23 @@ pub struct Definition {
     pub joint_prompt: Option<toml::Table>,
     #[serde(default)]
     pub metrics: Metrics,
+    /// Built-in rubrics' names, or files, which join those written out in `metrics`.
+    #[serde(default)]
+    pub rubrics: Vec<String>,
+}
+
+/// What a scenario's reading of its source has been tested on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Checked {
+    /// The source's own files
+    Files,
+    /// Real records, converted to the source's layout
+    Records,
+    /// Model-written rows with the documented columns
+    Columns,
+    /// Nothing is read: its items are generated or built in
+    Generated,
 }
 
 impl Definition {
@@ -49,9 +73,8 @@ impl Definition {
             refuse!("a scenario needs either [[sources]] with [instance], or [table]");
         }
         for source in &definition.sources {
-            let kinds = [!source.files.is_empty(), !source.rows.is_empty(), source.generator.is_some()];
-            if kinds.iter().filter(|&&given| given).count() != 1 {
-                refuse!("a source needs exactly one of `files`, `rows` and `generator`");
+            if source.generator.is_some() != (source.files.is_empty() && source.rows.is_empty()) {
+                refuse!("a source needs `files`, `rows` or both, or else a `generator`");
             }
         }
         Ok(definition)
@@ -97,12 +120,21 @@ pub struct Source {
     /// A split, or `all`, to a template for one path or a list of them.
     #[serde(default)]
     pub files: IndexMap<String, String>,
+    /// Whether a file such as `0000.parquet` is followed by `0001.parquet`, and so on while there are any.
+    #[serde(default)]
+    pub sharded: bool,
     /// By path; checked on download.
     #[serde(default)]
     pub sha256: BTreeMap<String, String>,
     pub format: Option<Format>,
     /// Names for the columns of delimited files that have no header.
     pub columns: Option<Vec<String>>,
+    /// Columns that each file must have.
+    #[serde(default)]
+    pub expects: Vec<String>,
+    /// Of the generator behind the filters `shuffle` and `random`.
+    #[serde(default)]
+    pub seed: u64,
     #[serde(default)]
     pub rows: Vec<toml::Table>,
     pub generator: Option<Generator>,
@@ -119,8 +151,12 @@ pub struct Source {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mapping {
-    /// Shuffles all rows first, with Python's generator.
+    /// These come first, in this order. Rows are sorted within each split.
+    pub sort_by: Option<String>,
     pub shuffle_seed: Option<u64>,
+    #[serde(default)]
+    pub shuffler: Shuffler,
+    pub keep: Option<String>,
     pub id: Option<String>,
     pub split: Option<String>,
     pub passage: Option<String>,
@@ -128,10 +164,22 @@ pub struct Mapping {
     pub messages: Option<String>,
     pub choices: Option<String>,
     pub references: Option<String>,
+    /// The right choices by position, where two can have one text and only one is right.
+    pub answer_index: Option<String>,
     pub group: Option<String>,
     pub twins: Option<String>,
     #[serde(default)]
     pub extra: IndexMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Shuffler {
+    /// All rows together, as Python's `random.shuffle`.
+    #[default]
+    Python,
+    /// Each split alone, as the `datasets` library.
+    Datasets,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -151,4 +199,15 @@ pub struct Metrics {
     /// Families that make no sense here, with the reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub not_applicable: BTreeMap<Family, String>,
+    /// What a judge is asked about each output. Each is a metric under its name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rubrics: Vec<Rubric>,
+}
+
+impl Metrics {
+    /// It replaces any other of its name.
+    pub fn add_rubric(&mut self, rubric: Rubric) {
+        self.rubrics.retain(|other| other.name != rubric.name);
+        self.rubrics.push(rubric);
+    }
 }

@@ -8,28 +8,15 @@ use indexmap::IndexMap;
 use minijinja::value::Serde;
 use serde::{Deserialize, Serialize};
 
-use super::catalogue::{ScenarioFile, built_in_scenarios};
+use super::catalogue::{Home, ScenarioFile, built_in_scenarios, find_rubric};
 use super::definition::{Definition, Values};
+use super::expanders::{self, EXPANDERS};
 use super::read::Format;
 use super::template::{Templates, Variables};
-use super::{FileOptions, Metrics, Split};
+use super::{Data, FileOptions, Metrics, Split};
 use crate::adapt::{Method, Prompt};
-use crate::error::{bad_input, refuse, unknown};
+use crate::error::{refuse, unknown};
 
-/// HELM's run expanders that hepta has.
-const EXPANDERS: [&str; 11] = [
-    "method",
-    "max_train_instances",
-    "max_eval_instances",
-    "num_train_trials",
-    "num_trials",
-    "num_outputs",
-    "num_output_tokens",
-    "temperature",
-    "stop",
-    "eval_split",
-    "data_augmentation",
-];
 const MOST_RUNS: usize = 10_000;
 
 type Arguments = IndexMap<String, String>;
@@ -50,6 +37,7 @@ pub struct Scenario {
     pub group: Option<Group>,
     /// Whether it was asked for only through `all`.
     pub implied: bool,
+    pub in_suite: bool,
     pub file: Arc<ScenarioFile>,
     pub variables: Variables,
     pub prompt: Prompt,
@@ -58,6 +46,20 @@ pub struct Scenario {
     /// The only split to evaluate; without it, valid and test are pooled.
     pub split: Option<Split>,
     pub perturbations: Option<String>,
+    arguments: Arguments,
+}
+
+impl Scenario {
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.file.home, Home::Embedded)
+    }
+
+    /// Finishes a prompt that draws on the `[settings]` that came with the data.
+    pub fn completed(self, data: &Data, options: &FileOptions) -> Result<Self> {
+        let Some(settings) = &data.settings else { return Ok(self) };
+        let built = build(&self.file, &self.arguments, options, Some(settings));
+        Ok(Self { prompt: built.with_context(|| format!("entry {}", self.entry))?.prompt, ..self })
+    }
 }
 
 /// Resolves a built-in scenario's entry, a scenario file's, or a data file. Paths are relative to `folder`.
@@ -89,7 +91,7 @@ pub fn resolve(entry: &str, folder: &Path, options: &FileOptions) -> Result<Vec<
     }
 
     let scenario = |arguments: Arguments| {
-        let mut scenario = build(&file, &arguments, options).with_context(context)?;
+        let mut scenario = build(&file, &arguments, options, None).with_context(context)?;
         scenario.entry = spell(name, &arguments);
         scenario.implied = varied.values().any(|(value, _)| *value == "all");
         let mut whole = arguments;
@@ -121,13 +123,19 @@ fn spell(name: &str, arguments: &Arguments) -> String {
 
 /// The scenario's file, and the arguments that only served to name it.
 fn find(name: &str, typed: &Arguments, folder: &Path, options: &FileOptions) -> Result<(Arc<ScenarioFile>, Arguments)> {
+    let mut fitting = Vec::new();
     for file in built_in_scenarios() {
         for alias in std::iter::once(&file.definition.name).chain(&file.definition.aliases) {
             let (alias, fixed) = parse(alias)?;
-            if alias == name && fixed.iter().all(|(key, value)| typed.get(key) == Some(value)) {
-                return Ok((file.clone(), fixed));
+            let agrees =
+                |(key, value): (&String, &String)| typed.get(key).is_some_and(|own| own.eq_ignore_ascii_case(value));
+            if alias == name && fixed.iter().all(agrees) {
+                fitting.push((file.clone(), fixed));
             }
         }
+    }
+    if let Some(closest) = fitting.into_iter().max_by_key(|(_, fixed)| fixed.len()) {
+        return Ok(closest);
     }
     let path = folder.join(name);
     let file = if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
@@ -155,6 +163,9 @@ fn expand(definition: &Definition, key: &str, value: &str) -> Result<Vec<String>
     }
     let Some(parameter) = definition.parameters.get(key) else {
         return match (key, value) {
+            ("max_train_instances", "big_bench_few_shot_setting") => {
+                Ok([0, 1, 2, 3].map(|shots| shots.to_string()).into())
+            }
             ("max_train_instances", "all") => Ok([0, 1, 2, 4, 8, 16].map(|shots| shots.to_string()).into()),
             ("model" | "model_deployment", _) => refuse!("give the model with --model, not with `{key}=`"),
             _ if EXPANDERS.contains(&key) => Ok(listed),
@@ -169,9 +180,14 @@ fn expand(definition: &Definition, key: &str, value: &str) -> Result<Vec<String>
     }
 }
 
-fn build(file: &Arc<ScenarioFile>, arguments: &Arguments, options: &FileOptions) -> Result<Scenario> {
+fn build(
+    file: &Arc<ScenarioFile>,
+    arguments: &Arguments,
+    options: &FileOptions,
+    settings: Option<&minijinja::Value>,
+) -> Result<Scenario> {
     let definition = &file.definition;
-    let mut variables = Variables::new();
+    let mut variables = Variables::from_iter(settings.map(|settings| ("settings".into(), settings.clone())));
     for (name, parameter) in &definition.parameters {
         let Some(value) = arguments.get(name).or(parameter.default.as_ref()) else {
             let example = parameter.values.as_ref().and_then(|values| values.names().into_iter().next());
@@ -188,6 +204,7 @@ fn build(file: &Arc<ScenarioFile>, arguments: &Arguments, options: &FileOptions)
         entry: String::new(),
         group: None,
         implied: false,
+        in_suite: false,
         file: file.clone(),
         prompt: prompt(definition, arguments.get("method"), &variables)?,
         variables,
@@ -195,10 +212,15 @@ fn build(file: &Arc<ScenarioFile>, arguments: &Arguments, options: &FileOptions)
         max_instances: None,
         split: None,
         perturbations: None,
+        arguments: arguments.clone(),
     };
+    for name in &definition.rubrics {
+        let folder = if let Home::Folder(folder) = &file.home { folder } else { Path::new("") };
+        scenario.metrics.add_rubric(find_rubric(name, folder)?);
+    }
     options.apply(&mut scenario.prompt, &mut scenario.metrics)?;
     for (key, value) in arguments.iter().filter(|(key, _)| !definition.parameters.contains_key(*key)) {
-        apply_expander(&mut scenario, key, value)?;
+        expanders::apply(&mut scenario, key, value)?;
     }
     scenario.prompt.check()?;
     scenario.metrics = crate::metrics::resolve(&scenario.metrics, scenario.prompt.method)?;
@@ -217,6 +239,9 @@ fn prompt(definition: &Definition, method: Option<&String>, variables: &Variable
         (_, Method::Joint) if own.is_separate() => definition.joint_prompt.clone().unwrap_or_default(),
         _ => refuse!("its method is {own}, which cannot be changed to {method}"),
     };
+    if definition.settings.is_some() && !variables.contains_key("settings") {
+        fields.retain(|_, value| !value.as_str().is_some_and(|template| template.contains("settings")));
+    }
     let templates = Templates::new();
     for (key, value) in &mut fields {
         if let toml::Value::String(text) = value {
@@ -227,40 +252,6 @@ fn prompt(definition: &Definition, method: Option<&String>, variables: &Variable
         }
     }
     Prompt::from_fields(method, fields)
-}
-
-fn apply_expander(scenario: &mut Scenario, key: &str, value: &str) -> Result<()> {
-    let wrong = |expected: &str| bad_input(format!("`{key}` must be {expected}, not `{value}`"));
-    let count = || value.parse::<usize>().map_err(|_| wrong("a whole number"));
-    let prompt = &mut scenario.prompt;
-    match (key, value) {
-        ("max_train_instances", "zero") => prompt.max_train_instances = 0,
-        ("max_train_instances", "one") => prompt.max_train_instances = 1,
-        ("max_train_instances", _) => prompt.max_train_instances = count()?,
-        ("max_eval_instances", "0") => return Err(wrong("at least 1")),
-        ("max_eval_instances", _) => scenario.max_instances = Some(count()?),
-        ("num_train_trials", _) => prompt.num_train_trials = count()?,
-        ("num_trials", _) => prompt.num_trials = count()?,
-        ("num_outputs", _) => prompt.num_outputs = count()?,
-        ("num_output_tokens", _) => prompt.max_tokens = count()?,
-        ("temperature", _) => prompt.temperature = value.parse().map_err(|_| wrong("a number"))?,
-        ("stop", "none") => prompt.stop_sequences.clear(),
-        ("stop", _) => {
-            let marks = [("hash", "###"), ("semicolon", ";"), ("br", "<br>")];
-            let mark =
-                marks.iter().find(|(name, _)| *name == value).ok_or_else(|| wrong("none, hash, semicolon or br"))?.1;
-            (prompt.stop_sequences, prompt.instance_prefix) = (vec![mark.to_owned()], format!("{mark}\n\n"));
-        }
-        ("eval_split", _) => {
-            let split =
-                Split::parse(value).filter(|&split| split != Split::Train).ok_or_else(|| wrong("test or valid"))?;
-            (scenario.split, scenario.metrics.split) = (Some(split), split);
-        }
-        ("data_augmentation", _) => scenario.perturbations = Some(value.to_owned()),
-        // `method` was used already, and any other key is part of an alias.
-        _ => {}
-    }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -289,14 +280,15 @@ mod tests {
     #[test]
     fn built_in_prompts_are_helms() {
         let defaults = &golden("prompts")["adapter_spec_defaults"];
-        for index in [0, 2, 3, 4] {
+        for index in [0, 2, 3, 4, 5, 6] {
             let case = &golden("run_entries")["expand"][index];
             let entry =
                 case["entry"].as_str().unwrap().replace(",model=openai/gpt2", "").replace("model=openai/gpt2,", "");
-            let ours = serde_json::to_value(&scenarios(&entry)[0].prompt).unwrap();
+            let ours = serde_json::to_value(scenarios(&entry)[0].prompt.for_reader(false)).unwrap();
             let mut keys =
                 vec!["method", "instructions", "input_prefix", "input_suffix", "output_prefix", "output_suffix"];
             keys.extend(["instance_prefix", "reference_prefix", "max_train_instances", "temperature"]);
+            keys.extend(["global_prefix", "global_suffix"]);
             if ours["method"] == "generation" {
                 keys.extend(["max_tokens", "stop_sequences", "num_outputs"]);
             }
@@ -308,6 +300,29 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn the_catalogues_prompt_settings_are_helms() {
+        let ignored = ["num_train_trials", "chain_of_thought_prefix", "chain_of_thought_suffix"];
+        let mut differences = Vec::new();
+        for (entry, spec) in golden("helm_adapters").as_object().unwrap() {
+            let prompt = scenarios(entry).remove(0).prompt;
+            for (key, ours) in serde_json::json!(prompt).as_object().unwrap() {
+                // A joint choice has one output and no stop strings, whatever HELM's settings say; and two sets have no
+                // examples to show.
+                let is_idle = matches!(prompt.method, Method::Joint | Method::Reasoning) && key == "num_outputs"
+                    || prompt.max_train_instances == 0 && key == "output_suffix"
+                    || ["ifeval", "omni_math"].contains(&entry.as_str()) && key == "max_train_instances"
+                    || ignored.contains(&key.as_str());
+                let same =
+                    |want: &serde_json::Value| want == ours || want.is_number() && want.as_f64() == ours.as_f64();
+                if spec.get(key).is_some_and(|want| !is_idle && !same(want)) {
+                    differences.push(format!("{entry}: {key} is {ours}, not {}", spec[key]));
+                }
+            }
+        }
+        assert!(differences.is_empty(), "{}", differences.join("\n"));
     }
 
     #[test]

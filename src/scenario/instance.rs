@@ -79,6 +79,9 @@ pub struct Instance {
     pub prediction: Option<String>,
     /// Facts that a metric needs.
     pub extra: Map<String, Value>,
+    /// Its place in the source's files, before any shuffle.
+    #[serde(skip)]
+    pub position: usize,
 }
 
 impl Instance {
@@ -99,6 +102,14 @@ impl Instance {
     pub fn set_passage_and_question(&mut self, passage: &str, question: &str) {
         self.question_lines = Some(if question.is_empty() { 0 } else { question.split('\n').count() });
         self.input = if question.is_empty() { passage.to_owned() } else { format!("{passage}\n{question}") };
+    }
+
+    /// Its turns, or else its input as the user's one turn.
+    pub fn conversation(&self) -> Vec<Message> {
+        match self.messages.is_empty() {
+            true => vec![Message { role: "user".into(), content: self.input.clone() }],
+            false => self.messages.clone(),
+        }
     }
 
     pub fn set_messages(&mut self, messages: Vec<Message>) {

@@ -1,194 +1,169 @@
-//! A source's rows, through a scenario's templates, to instances.
+//! A source's files to rows, each with the variables that its templates may use, in the scenario's order.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use indexmap::IndexMap;
 use minijinja::Value;
 use minijinja::value::{Serde, ValueKind};
 
-use super::definition::{Mapping, Source};
+use super::definition::{Mapping, Shuffler, Source};
+use super::mapping::Maker;
 use super::read::{self, Row};
-use super::template::{Template, Templates, Variables, scalar};
-use super::{Data, DataFolder, Instance, Reference, Scenario, Split, Twin};
+use super::source::{File, Found};
+use super::template::{Template, Templates, Variables};
+use super::{Data, DataFolder, Scenario, Split};
 use crate::error::{bad_input, refuse};
-use crate::random::{Python, Random};
+use crate::random::{Pcg, Python, Random};
 
 /// A row on its way to being an instance.
 #[derive(Clone)]
-struct Candidate {
-    place: String,
-    split: Split,
-    variables: Variables,
+pub struct Candidate {
+    pub place: String,
+    pub split: Split,
+    /// Its place among the source's rows, before any shuffle.
+    pub position: usize,
+    pub variables: Variables,
 }
 
 pub fn load(scenario: &Scenario, folder: &DataFolder) -> Result<Data> {
-    let definition = &scenario.file.definition;
+    let (definition, home) = (&scenario.file.definition, &scenario.file.home);
     let mapping = definition.instance.as_ref().context("a scenario has [instance] or [table]")?;
-    let (source, files) = folder.fetch(&definition.sources, &scenario.file.home, &scenario.variables)?;
+    let (mut shared, mut data) = (scenario.variables.clone(), Data::default());
+    shared.insert("parameters".into(), Value::from(shared.clone()));
+    let Found { source, address, files } =
+        folder.fetch(&definition.sources, home, &shared, definition.opt_in.as_ref())?;
+    if let Some(settings) = &definition.settings {
+        let mut rows = Vec::new();
+        for file in folder.fetch(std::slice::from_ref(settings), home, &shared, None)?.files {
+            rows.extend(read_file(settings, file, &mut data)?.into_iter().map(|row| Value::from(Serde(row.cells))));
+        }
+        data.settings = Some(rows.into());
+        shared.extend(data.settings.clone().map(|settings| ("settings".into(), settings)));
+    }
 
-    let mut candidates = Vec::new();
-    let mut add = |file: &str, split: Split, row: Row| {
-        let mut variables = scenario.variables.clone();
-        variables.extend([("file".to_owned(), file.into()), ("row".to_owned(), Serde(&row.cells).into())]);
-        variables.extend(row.cells.iter().map(|(name, cell)| (name.clone(), Serde(cell).into())));
-        candidates.push(Candidate { place: format!("{file}, {}", row.place), split, variables });
+    let templates = Templates::seeded(source.seed);
+    let (deriver, mut candidates) = (Deriver::new(source, &templates)?, Vec::new());
+    let mut add = |file: &str, split: Split, index: usize, row: Row| {
+        let cells = Vec::from_iter(row.cells.iter().map(|(name, cell)| (name.clone(), Value::from(Serde(cell)))));
+        let facts =
+            [file.into(), split.to_string().into(), index.into(), Value::from(Variables::from_iter(cells.clone()))];
+        let mut variables = shared.clone();
+        variables
+            .extend(["file", "file_split", "file_row", "row"].map(String::from).into_iter().zip(facts).chain(cells));
+        deriver.derive(
+            Candidate { place: format!("{file}, {}", row.place), split, position: 0, variables },
+            &mut candidates,
+        )
     };
-    for file in &files {
-        let split = if file.split == "all" { Split::Test } else { split(&file.split)? };
-        let rows = read::rows(Path::new(&file.path), &file.bytes, source.format, source.columns.as_deref());
-        rows.with_context(|| file.path.clone())?.into_iter().for_each(|row| add(&file.path, split, row));
-    }
     for (index, cells) in source.rows.iter().enumerate() {
-        add("rows", Split::Test, Row::numbered(index, serde_json::from_value(serde_json::to_value(cells)?)?));
+        add("rows", Split::Test, index, Row::numbered(index, serde_json::from_value(serde_json::to_value(cells)?)?))?;
     }
-    if let Some(generator) = source.generator {
-        for (index, (split, cells)) in generator.rows(&scenario.variables)?.into_iter().enumerate() {
-            add("generator", split, Row::numbered(index, cells));
+    for file in files {
+        let (split, path) = (if file.split == "all" { Split::Test } else { split(&file.split)? }, file.path.clone());
+        for (index, row) in read_file(source, file, &mut data)?.into_iter().enumerate() {
+            add(&path, split, index, row)?;
         }
+    }
+    let generated = source.generator.map(|generator| generator.rows(&shared)).transpose()?;
+    for (index, (split, cells)) in generated.into_iter().flatten().enumerate() {
+        add("generator", split, index, Row::numbered(index, cells))?;
     }
 
-    let templates = Templates::new();
-    let mut candidates = derive(candidates, source, &templates)?;
-    if let Some(seed) = mapping.shuffle_seed {
-        Python::new(seed).shuffle(&mut candidates);
-    }
-    let (maker, count, mut ids) = (Maker::new(mapping, &templates)?, candidates.len(), HashSet::new());
-    let mut instances = Vec::with_capacity(count);
-    for (index, mut candidate) in candidates.into_iter().enumerate() {
-        candidate.variables.extend([("row_index".to_owned(), index.into()), ("row_count".to_owned(), count.into())]);
-        let instance = maker.instance(index, &candidate).with_context(|| candidate.place.clone())?;
-        if !ids.insert(instance.id.clone()) {
-            refuse!("{}: the id `{}` is used twice", candidate.place, instance.id);
-        }
-        instances.push(instance);
-    }
-    let files = files.into_iter().map(|file| (file.path, blake3::hash(&file.bytes).to_string())).collect();
-    Ok(Data { instances, files, skipped: 0, caveat: source.caveat.clone() })
+    let instances = Maker::new(mapping, &templates)?.instances(arrange(candidates, mapping, &templates)?)?;
+    Ok(Data { instances, address, caveat: source.caveat.clone(), ..data })
 }
 
-fn split(name: &str) -> Result<Split> {
+/// Also notes the file's hash.
+fn read_file(source: &Source, file: File, data: &mut Data) -> Result<Vec<Row>> {
+    let rows = read::rows(Path::new(&file.path), &file.bytes, source.format, source.columns.as_deref());
+    let rows = rows.with_context(|| file.path.clone())?;
+    let Some(first) = rows.first() else { refuse!("{} has no rows", file.path) };
+    if !source.expects.iter().all(|column| first.cells.contains_key(column)) {
+        let found = Vec::from_iter(first.cells.keys().map(String::as_str)).join(", ");
+        refuse!("{} has the columns {found}, but the scenario expects {}", file.path, source.expects.join(", "));
+    }
+    data.files.push((file.path, blake3::hash(&file.bytes).to_string()));
+    Ok(rows)
+}
+
+pub fn split(name: &str) -> Result<Split> {
     Split::parse(name).ok_or_else(|| bad_input(format!("`{name}` is not a split; they are train, valid and test")))
 }
 
-/// Applies a source's `each`, `fields` and `keep`.
-fn derive(mut candidates: Vec<Candidate>, source: &Source, templates: &Templates) -> Result<Vec<Candidate>> {
-    for (name, template) in compile_all(templates, "each", &source.each)? {
-        let mut exploded = Vec::new();
-        for candidate in candidates {
-            for item in
-                template.list(&candidate.variables).with_context(|| format!("{}: each.{name}", candidate.place))?
-            {
-                let mut copy = candidate.clone();
-                copy.variables.insert(name.to_owned(), item);
-                exploded.push(copy);
-            }
-        }
-        candidates = exploded;
-    }
-    let fields = compile_all(templates, "fields", &source.fields)?;
-    let keep = source.keep.as_deref().map(|keep| templates.compile(keep)).transpose().context("keep")?;
-    let mut kept = Vec::with_capacity(candidates.len());
-    for mut candidate in candidates {
-        let Candidate { place, variables, .. } = &mut candidate;
-        for (name, template) in &fields {
-            let value = template.value(variables).with_context(|| format!("{place}: fields.{name}"))?;
-            variables.insert(name.to_string(), value);
-        }
-        match keep.as_ref().map(|keep| keep.value(variables)).transpose().with_context(|| format!("{place}: keep"))? {
-            Some(verdict) if verdict.kind() != ValueKind::Bool => refuse!("{place}: `keep` must be true or false"),
-            Some(verdict) if !verdict.is_true() => {}
-            _ => kept.push(candidate),
-        }
-    }
-    Ok(kept)
+/// A source's `each`, `fields` and `keep`.
+struct Deriver<'a> {
+    each: Vec<(&'a str, Template<'a>)>,
+    fields: Vec<(&'a str, Template<'a>)>,
+    keep: Option<Template<'a>>,
 }
 
-fn compile_all<'a>(
-    templates: &'a Templates,
-    table: &str,
-    sources: &'a IndexMap<String, String>,
-) -> Result<Vec<(&'a str, Template<'a>)>> {
-    let compile = |(name, source): (&'a String, &'a String)| {
-        Ok((name.as_str(), templates.compile(source).with_context(|| format!("{table}.{name}"))?))
-    };
-    sources.iter().map(compile).collect()
-}
-
-/// The compiled `[instance]` table.
-struct Maker<'a> {
-    parts: IndexMap<&'static str, Template<'a>>,
-    extra: Vec<(&'a str, Template<'a>)>,
-}
-
-impl<'a> Maker<'a> {
-    fn new(mapping: &'a Mapping, templates: &'a Templates) -> Result<Self> {
-        let Mapping { id, split, passage, input, messages, choices, references, group, twins, .. } = mapping;
-        let names = ["id", "split", "passage", "input", "messages", "choices", "references", "group", "twins"];
-        let mut parts = IndexMap::new();
-        for (name, source) in
-            names.into_iter().zip([id, split, passage, input, messages, choices, references, group, twins])
-        {
-            if let Some(source) = source {
-                parts.insert(name, templates.compile(source).with_context(|| format!("instance.{name}"))?);
-            }
-        }
-        Ok(Self { parts, extra: compile_all(templates, "instance.extra", &mapping.extra)? })
+impl<'a> Deriver<'a> {
+    fn new(source: &'a Source, templates: &'a Templates) -> Result<Self> {
+        Ok(Self {
+            each: templates.compile_all("each", &source.each)?,
+            fields: templates.compile_all("fields", &source.fields)?,
+            keep: source.keep.as_deref().map(|keep| templates.compile(keep)).transpose().context("keep")?,
+        })
     }
 
-    fn part<T>(&self, name: &str, read: impl FnOnce(&Template) -> Result<T>) -> Result<Option<T>> {
-        self.parts.get(name).map(read).transpose().with_context(|| format!("instance.{name}"))
-    }
-
-    fn instance(&self, index: usize, candidate: &Candidate) -> Result<Instance> {
-        let variables = &candidate.variables;
-        let text = |name| self.part(name, |template| template.text(variables));
-        let texts = |name| self.part(name, |template| template.texts(variables));
-        let choices = texts("choices")?;
-        let references = |answers: Vec<String>| match &choices {
-            None => Ok(Reference::accepted(answers)),
-            Some(choices) => match answers.iter().find(|answer| !choices.contains(answer)) {
-                Some(answer) => refuse!("the reference `{answer}` is not one of the choices"),
-                None => Ok(Reference::options(choices.clone(), &answers)),
-            },
-        };
-        let mut instance = Instance {
-            id: text("id")?.unwrap_or_else(|| format!("id{index}")),
-            split: text("split")?.map_or(Ok(candidate.split), |name| split(&name))?,
-            input: text("input")?.unwrap_or_default(),
-            references: references(texts("references")?.unwrap_or_default())?,
-            has_choices: choices.is_some(),
-            group: texts("group")?.and_then(|groups| groups.into_iter().find(|group| !group.is_empty())),
-            ..Instance::default()
-        };
-        if let Some(passage) = text("passage")? {
-            instance.set_passage_and_question(&passage, &instance.input.clone());
-        }
-        let turns = |template: &Template| serde_json::from_value(json(&template.value(variables)?)?).map_err(bad_input);
-        if let Some(messages) = self.part("messages", turns)? {
-            instance.set_messages(messages);
-        }
-        // A twin is a text with the instance's answers, or a pair of a text and its own answer.
-        for twin in self.part("twins", |template| template.list(variables))?.unwrap_or_default() {
-            let (input, references) = match twin.kind() {
-                ValueKind::Seq => {
-                    let item =
-                        |index| scalar(&twin.get_item_by_index(index).unwrap_or_default()).context("instance.twins");
-                    (item(0)?, references(vec![item(1)?])?)
+    fn derive(&self, row: Candidate, kept: &mut Vec<Candidate>) -> Result<()> {
+        let (place, mut made) = (row.place.clone(), vec![row]);
+        for (name, template) in &self.each {
+            for candidate in std::mem::take(&mut made) {
+                for item in template.list(&candidate.variables).with_context(|| format!("{place}: each.{name}"))? {
+                    let mut copy = candidate.clone();
+                    copy.variables.insert(name.to_string(), item);
+                    made.push(copy);
                 }
-                _ => (scalar(&twin).context("instance.twins")?, instance.references.clone()),
-            };
-            instance.twins.push(Twin { input, references });
+            }
         }
-        for (name, template) in &self.extra {
-            let value = template.value(variables).with_context(|| format!("instance.extra.{name}"))?;
-            instance.extra.insert(name.to_string(), json(&value)?);
+        for mut candidate in made {
+            for (name, template) in &self.fields {
+                let value = template.value(&candidate.variables).with_context(|| format!("{place}: fields.{name}"))?;
+                candidate.variables.insert(name.to_string(), value);
+            }
+            if keeps(self.keep.as_ref(), &candidate)? {
+                kept.push(Candidate { position: kept.len(), ..candidate });
+            }
         }
-        Ok(instance)
+        Ok(())
     }
 }
 
-fn json(value: &Value) -> Result<serde_json::Value> {
-    serde_json::to_value(value).map_err(bad_input)
+fn keeps(test: Option<&Template>, Candidate { place, variables, .. }: &Candidate) -> Result<bool> {
+    match test.map(|test| test.value(variables)).transpose().with_context(|| format!("{place}: keep"))? {
+        Some(verdict) if verdict.kind() != ValueKind::Bool => refuse!("{place}: `keep` must be true or false"),
+        verdict => Ok(verdict.is_none_or(|verdict| verdict.is_true())),
+    }
+}
+
+/// Applies `sort_by`, the shuffle and `keep`. Inline rows that come with files stay first, as they are.
+fn arrange(mut candidates: Vec<Candidate>, mapping: &Mapping, templates: &Templates) -> Result<Vec<Candidate>> {
+    let is_inline = |candidate: &Candidate| candidate.variables["file"].as_str() == Some("rows");
+    let fixed = candidates.iter().position(|candidate| !is_inline(candidate)).unwrap_or(0);
+    let mut movable = candidates.split_off(fixed);
+    if let Some(key) = &mapping.sort_by {
+        let key = templates.compile(key).context("instance.sort_by")?;
+        let keyed = |candidate: Candidate| {
+            let own = key.value(&candidate.variables).with_context(|| format!("{}: sort_by", candidate.place))?;
+            Ok(((candidate.split, own), candidate))
+        };
+        let mut keyed = movable.into_iter().map(keyed).collect::<Result<Vec<_>>>()?;
+        keyed.sort_by(|a, b| a.0.cmp(&b.0));
+        movable = keyed.into_iter().map(|(_, candidate)| candidate).collect();
+    }
+    match (mapping.shuffle_seed, mapping.shuffler) {
+        (Some(seed), Shuffler::Python) => Python::new(seed).shuffle(&mut movable),
+        (Some(seed), Shuffler::Datasets) => {
+            movable.chunk_by_mut(|a, b| a.split == b.split).for_each(|split| Pcg::new(seed).shuffle(split))
+        }
+        (None, _) => {}
+    }
+    let keep = mapping.keep.as_deref().map(|keep| templates.compile(keep)).transpose().context("instance.keep")?;
+    for candidate in movable {
+        if keeps(keep.as_ref(), &candidate)? {
+            candidates.push(candidate);
+        }
+    }
+    Ok(candidates)
 }

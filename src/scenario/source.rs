@@ -1,30 +1,40 @@
 //! Finding a source's files: beside the scenario, in the data folder, then through the network.
 
-use std::io::Write;
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use hepta_models::Hub;
-use sha2::{Digest, Sha256};
 
 use super::catalogue::{Home, embedded};
 use super::definition::Source;
+use super::download::download;
 use super::template::{Templates, Variables};
 use crate::error::{bad_input, refuse};
-use crate::text::read_bytes;
+use crate::files::write_atomically;
+use crate::text::{read_bytes, regex};
+
+const MOST_SHARDS: usize = 1000;
 
 /// Where data is looked for.
+#[derive(Clone)]
 pub struct DataFolder {
     /// `--data`.
     pub given: Option<PathBuf>,
     pub hub: Hub,
+    /// Whether copyrighted and gated sets may be downloaded.
+    pub opted_in: bool,
+    /// Whether what is downloaded is copied into the given folder.
+    pub fills: bool,
 }
 
 /// Context on an error that says a scenario's files could be had from nowhere.
 #[derive(Debug, thiserror::Error)]
-#[error("its data is not on this machine (looked for {0}) and cannot be downloaded")]
-pub struct Unavailable(String);
+#[error("its data is not on this machine (looked for {looked_for}) and {}", if *.by_design { "was not requested" } else { "cannot be downloaded" })]
+pub struct Unavailable {
+    looked_for: String,
+    /// Nothing failed: there is no download, or the user has not opted in to it.
+    pub by_design: bool,
+}
 
 pub struct File {
     /// A split's name, or `all`.
@@ -34,46 +44,66 @@ pub struct File {
     pub bytes: Vec<u8>,
 }
 
+pub struct Found<'a> {
+    pub source: &'a Source,
+    /// Where its files are downloaded from.
+    pub address: Option<String>,
+    pub files: Vec<File>,
+}
+
 /// A source with its templates filled in.
 struct Wanted<'a> {
     source: &'a Source,
     folder: PathBuf,
-    download: Option<String>,
+    address: Option<String>,
     files: Vec<(String, String)>,
 }
 
 impl DataFolder {
-    /// The first source that is wholly on this machine or, failing that, the first that downloads.
+    #[cfg(test)]
+    pub fn new(given: Option<PathBuf>, hub: Hub) -> Self {
+        Self { given, hub, opted_in: false, fills: false }
+    }
+
+    /// The first source that is wholly on this machine or, failing that, the first that downloads. `restriction` says
+    /// why a download needs the user's leave.
     pub fn fetch<'a>(
         &self,
         sources: &'a [Source],
         home: &Home,
         variables: &Variables,
-    ) -> Result<(&'a Source, Vec<File>)> {
+        restriction: Option<&String>,
+    ) -> Result<Found<'a>> {
         let wanted = sources.iter().map(|source| Wanted::new(source, variables)).collect::<Result<Vec<_>>>()?;
         let mut missing = Vec::new();
         for wanted in &wanted {
-            match wanted.read(|path| self.local(home, &wanted.folder.join(path)).transpose())? {
-                Ok(files) => return Ok((wanted.source, files)),
+            match wanted.read(|path| self.local(home, &wanted.folder.join(path)))? {
+                Ok(found) => return Ok(found),
                 Err(path) => {
-                    missing.push(self.given.clone().unwrap_or_else(|| "DATA".into()).join(&wanted.folder).join(path))
+                    let path = self.given.clone().unwrap_or_else(|| "DATA".into()).join(&wanted.folder).join(path);
+                    missing.push(path.display().to_string());
                 }
             }
         }
-        let mut failure = bad_input("the scenario names no download");
+        let unavailable = |by_design| Unavailable { looked_for: missing.join(" and "), by_design };
+        if let Some(reason) = restriction.filter(|_| !self.opted_in) {
+            return Err(bad_input(format!("{reason}; --opt-in downloads it")).context(unavailable(true)));
+        }
+        let mut failure = None;
         for wanted in &wanted {
-            let Some(address) = &wanted.download else { continue };
-            let obtain = |path: &str| {
-                let local = self.local(home, &wanted.folder.join(path)).transpose();
-                local.or_else(|| Some(self.download(address, path, wanted.source.sha256.get(path))))
+            let Some(address) = &wanted.address else { continue };
+            let obtain = |path: &str| match self.local(home, &wanted.folder.join(path))? {
+                None => download(&self.hub, address, path, wanted.source.sha256.get(path)),
+                local => Ok(local),
             };
             match wanted.read(obtain) {
-                Ok(files) => return Ok((wanted.source, files.unwrap_or_default())),
-                Err(error) => failure = error,
+                Ok(Ok(found)) => return self.fill(home, &wanted.folder, &found.files).map(|()| found),
+                Ok(Err(path)) => failure = failure.or(Some(bad_input(format!("{address} has no file {path}")))),
+                Err(error) => failure = failure.or(Some(error)),
             }
         }
-        let missing: Vec<String> = missing.iter().map(|path| path.display().to_string()).collect();
-        Err(failure.context(Unavailable(missing.join(" and "))))
+        let context = unavailable(failure.is_none());
+        Err(failure.unwrap_or_else(|| bad_input("the scenario names no download")).context(context))
     }
 
     /// The path of a file that is beside the scenario or in the data folder.
@@ -92,53 +122,27 @@ impl DataFolder {
         self.locate(home, path).map(|path| read_bytes(&path)).transpose()
     }
 
-    fn download(&self, address: &str, path: &str, sha256: Option<&String>) -> Result<Vec<u8>> {
-        let verified = |bytes: Vec<u8>| {
-            let found: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
-            match sha256 {
-                Some(pinned) if *pinned != found => {
-                    Err(anyhow!("{path} has the SHA-256 {found}, not the pinned {pinned}"))
-                }
-                _ => Ok(bytes),
-            }
-        };
-        if let Some(repository) = address.strip_prefix("hf:") {
-            let (id, revision) = repository.split_once('@').unwrap_or((repository, "main"));
-            return verified(read_bytes(&self.hub.dataset_file(id, revision, path)?)?);
-        }
-        let url = format!("{}/{path}", address.trim_end_matches('/'));
-        let folder = download_cache()?;
-        let cached = folder.join(&blake3::hash(url.as_bytes()).to_hex()[..32]);
-        if cached.is_file() {
-            return verified(read_bytes(&cached)?).with_context(|| format!("the cached copy {}", cached.display()));
-        }
-        if self.hub.is_offline() {
-            refuse!("hepta is offline, so {url} was not requested");
-        }
-        eprintln!("Downloading {url}");
-        let client = reqwest::blocking::Client::builder()
-            .connect_timeout(Duration::from_secs(20))
-            .timeout(Duration::from_secs(1800));
-        let bytes = verified(client.build()?.get(&url).send()?.error_for_status()?.bytes()?.into())?;
-        std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(&bytes)?;
-        file.persist(cached)?;
-        Ok(bytes)
+    /// Last file first, so that a folder with a set's first shard has them all.
+    fn fill(&self, home: &Home, folder: &Path, files: &[File]) -> Result<()> {
+        let Some(given) = self.given.as_ref().filter(|_| self.fills) else { return Ok(()) };
+        let mut lacking = files.iter().rev().filter(|file| self.locate(home, &folder.join(&file.path)).is_none());
+        lacking.try_for_each(|file| {
+            write_atomically(&given.join(folder).join(&file.path), |copy| Ok(copy.write_all(&file.bytes)?))
+        })
     }
 }
 
-fn download_cache() -> Result<PathBuf> {
-    let base =
-        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    Ok(base.context("there is no home folder for downloads; set XDG_CACHE_HOME")?.join("hepta/data"))
+/// `train/0001.parquet` after `train/0000.parquet`.
+fn next_shard(path: &str) -> Option<String> {
+    let (_, [start, number, end]) = regex!(r"^(.*?)([0-9]+)(\.[^/0-9]*)$").captures(path)?.extract();
+    Some(format!("{start}{:01$}{end}", number.parse::<u32>().ok()?.checked_add(1)?, number.len()))
 }
 
 impl<'a> Wanted<'a> {
     fn new(source: &'a Source, variables: &Variables) -> Result<Self> {
         let templates = Templates::new();
         let folder = PathBuf::from(templates.text(&source.folder, variables).context("folder")?);
-        let download = source.download.as_ref().map(|address| templates.text(address, variables)).transpose()?;
+        let address = source.download.as_ref().map(|address| templates.text(address, variables)).transpose()?;
         let mut files = Vec::new();
         for (split, template) in &source.files {
             for path in templates.compile(template)?.texts(variables).with_context(|| format!("files.{split}"))? {
@@ -149,16 +153,26 @@ impl<'a> Wanted<'a> {
                 files.push((split.clone(), path));
             }
         }
-        Ok(Self { source, folder, download, files })
+        Ok(Self { source, folder, address, files })
     }
 
     /// All the files, or the path of the first that `obtain` does not have.
-    fn read(&self, obtain: impl Fn(&str) -> Option<Result<Vec<u8>>>) -> Result<Result<Vec<File>, &str>> {
+    fn read(&self, obtain: impl Fn(&str) -> Result<Option<Vec<u8>>>) -> Result<Result<Found<'a>, &str>> {
         let mut files = Vec::new();
-        for (split, path) in &self.files {
-            let Some(bytes) = obtain(path) else { return Ok(Err(path)) };
-            files.push(File { split: split.clone(), path: path.clone(), bytes: bytes? });
+        for (split, first) in &self.files {
+            let shards =
+                std::iter::successors(Some(first.clone()), |path| next_shard(path).filter(|_| self.source.sharded));
+            for (index, path) in shards.enumerate() {
+                match obtain(&path)? {
+                    Some(_) if index == MOST_SHARDS => {
+                        refuse!("{first} has more than the limit of {MOST_SHARDS} shards")
+                    }
+                    Some(bytes) => files.push(File { split: split.clone(), path, bytes }),
+                    None if index == 0 => return Ok(Err(first)),
+                    None => break,
+                }
+            }
         }
-        Ok(Ok(files))
+        Ok(Ok(Found { source: self.source, address: self.address.clone(), files }))
     }
 }

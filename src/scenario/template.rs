@@ -1,15 +1,19 @@
 //! The Jinja templates in scenario files. Only a scenario's own strings are templates; data never is.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::ValueKind;
+use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, Expression, UndefinedBehavior, Value};
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use crate::error::{bad_input, refuse};
-use crate::text::{capitalise, regex};
+use crate::random::{Python, Random};
+use crate::text::{capitalise, regex, words};
 
 /// Instructions that one template may take for one row.
 const FUEL: u64 = 1_000_000;
@@ -26,6 +30,11 @@ pub enum Template<'a> {
 
 impl Templates {
     pub fn new() -> Self {
+        Self::seeded(0)
+    }
+
+    /// The filters `shuffle` and `random` draw from one of Python's generators with this seed.
+    pub fn seeded(seed: u64) -> Self {
         let mut environment = Environment::new();
         environment
             .set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().expect("the syntax is valid"));
@@ -42,6 +51,30 @@ impl Templates {
         environment.add_filter("letter_index", |letter: &str| match letter.trim().as_bytes() {
             [letter] if letter.is_ascii_alphabetic() => Ok(u32::from(letter.to_ascii_uppercase() - b'A')),
             _ => Err(invalid(format!("`{letter}` is not a letter"))),
+        });
+        // The items are never built, so they can be huge, or integers of any length.
+        environment.add_filter("json_lengths", |text: &str| {
+            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).map_err(invalid)?;
+            let length =
+                |list: &RawValue| serde_json::from_str::<Vec<IgnoredAny>>(list.get()).map_or(0, |items| items.len());
+            Ok::<_, Error>(Value::from(Variables::from_iter(
+                fields.into_iter().map(|(key, list)| (key, length(list).into())),
+            )))
+        });
+        environment.add_filter("words", |text: &str| Vec::from_iter(words(text).map(Value::from)));
+        environment.add_filter("derivations", |rules: Value| {
+            let rules: Vec<_> = serde_json::to_value(rules).and_then(serde_json::from_value).map_err(invalid)?;
+            super::grammar::derivations(&rules).map(|all| Value::from(Serde(all))).map_err(invalid)
+        });
+        let generator = Arc::new(Mutex::new(Python::new(seed)));
+        let shared = generator.clone();
+        environment.add_filter("shuffle", move |mut items: Vec<Value>| {
+            generator.lock().map_err(invalid)?.shuffle(&mut items);
+            Ok::<_, Error>(items)
+        });
+        environment.add_filter("random", move |items: Vec<Value>| match items.is_empty() {
+            true => Err(invalid("there is nothing to draw from")),
+            false => Ok(shared.lock().map_err(invalid)?.choice(&items).clone()),
         });
         let compiled = Mutex::new(BTreeMap::<String, regex::Regex>::new());
         environment.add_filter("regex_replace", move |text: &str, pattern: &str, replacement: &str| {
@@ -61,6 +94,18 @@ impl Templates {
             None => self.0.template_from_str(source).map(Template::Text),
         }
         .map_err(bad_input)
+    }
+
+    /// An error names the template as `table.key`.
+    pub fn compile_all<'a>(
+        &'a self,
+        table: &str,
+        sources: &'a IndexMap<String, String>,
+    ) -> Result<Vec<(&'a str, Template<'a>)>> {
+        let compile = |(name, source): (&'a String, &'a String)| {
+            Ok((name.as_str(), self.compile(source).with_context(|| format!("{table}.{name}"))?))
+        };
+        sources.iter().map(compile).collect()
     }
 
     pub fn text(&self, source: &str, variables: &Variables) -> Result<String> {

@@ -1,11 +1,13 @@
 //! Intervals, baselines and win rates. The unit of sampling is always the instance, however often it appears.
 
+mod correlation;
 mod intervals;
 mod resample;
 #[cfg(test)]
 mod tests;
 mod win_rate;
 
+pub use correlation::rank_correlation;
 pub use intervals::{Estimate, Range, mean, mean_of_means};
 pub use resample::{Dice, bootstrap, expected};
 pub use win_rate::mean_win_rates;

@@ -87,3 +87,10 @@ fn win_rates_are_helms() {
         assert_eq!(serde_json::json!(mean_win_rates(&columns, rows.len())), case["mean_win_rate"]);
     }
 }
+
+#[test]
+fn rank_correlation_with_ties_is_scipys() {
+    let pairs = [(0.1, 1.0), (0.4, 2.0), (0.4, 1.0), (0.9, 3.0), (0.7, 3.0), (0.2, 2.0)];
+    assert!((rank_correlation(&pairs).unwrap() - 0.7882407813680822).abs() < 1e-12);
+    assert_eq!(rank_correlation(&[(1.0, 2.0), (3.0, 2.0)]), None);
+}

@@ -1,68 +1,52 @@
 //! The real download code against a server on the loopback interface.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
+use std::process::Command;
 
 use crate::harness::*;
+use crate::server::*;
 
-const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 const ROWS: &str = "{\"q\": \"up\", \"a\": \"down\"}\n";
+const REST: &str = "[instance]\ninput = '{{ q }}'\nreferences = '{{ a }}'\n[prompt]\nmethod = 'generation'";
 
-/// Serves the `llama` fixture as `org/open` and, with the right token, as `org/gated`; and [`ROWS`] as `rows.jsonl`.
-/// Returns its address and the requests that it has had.
-fn serve() -> (String, Arc<Mutex<Vec<String>>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, log) = (format!("http://{}", listener.local_addr().unwrap()), Arc::new(Mutex::new(Vec::new())));
-    let requests = log.clone();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let head: Vec<String> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { continue };
-            requests.lock().unwrap().push(path.to_owned());
-            let (file, trusted) =
-                (path.rsplit('/').next().unwrap(), head.iter().any(|line| line.ends_with("Bearer secret")));
-            let (status, body) = match std::fs::read(format!("{}/{file}", fixture("llama"))) {
-                _ if file == "rows.jsonl" => ("200 OK", ROWS.into()),
-                _ if path.starts_with("/org/gated/") && !trusted => {
-                    ("401 Unauthorized\r\nX-Error-Code: GatedRepo", Vec::new())
-                }
-                Ok(bytes) if path.starts_with("/org/open/") || path.starts_with("/org/gated/") => ("200 OK", bytes),
-                _ => ("404 Not Found", Vec::new()),
-            };
-            let headers = format!(
-                "ETag: \"{file}\"\r\nX-Repo-Commit: {COMMIT}\r\nContent-Length: {}\r\nConnection: close",
-                body.len()
-            );
-            let body = if head[0].starts_with("HEAD") { &[] } else { &body[..] };
-            let _ = stream.write_all(&[format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n").as_bytes(), body].concat());
+/// Serves each fixture as `tiny/NAME`, and `llama` as `org/open` and, with the right token, as `org/gated`. [`ROWS`] is
+/// `rows.jsonl`, three shards, and `flaky.jsonl` at the third attempt.
+fn serve() -> Server {
+    let mut attempts = 0;
+    Server::new(move |path, head| {
+        let (file, trusted) =
+            (path.rsplit('/').next().unwrap(), head.iter().any(|line| line.ends_with("Bearer secret")));
+        let family = path.strip_prefix("/tiny/").and_then(|rest| rest.split('/').next());
+        let family = family.or((path.starts_with("/org/open/") || path.starts_with("/org/gated/")).then_some("llama"));
+        attempts += usize::from(file == "flaky.jsonl");
+        match family.and_then(|family| std::fs::read(format!("{}/{file}", fixture(family))).ok()) {
+            _ if file == "flaky.jsonl" && attempts < 3 => ("503 Service Unavailable", Vec::new()),
+            _ if ["rows", "flaky", "08", "09", "10"].contains(&file.trim_end_matches(".jsonl")) => (OK, ROWS.into()),
+            _ if path.starts_with("/org/gated/") && !trusted => {
+                ("401 Unauthorized\r\nX-Error-Code: GatedRepo", Vec::new())
+            }
+            Some(bytes) => (OK, bytes),
+            None => (NOT_FOUND, Vec::new()),
         }
-    });
-    (address, log)
-}
-
-fn online(address: &str) -> Desk {
-    Desk::new().set("HF_HUB_OFFLINE", "0").set("HF_ENDPOINT", address).set("NO_PROXY", "127.0.0.1")
+    })
 }
 
 #[test]
 fn a_hub_model_is_downloaded_pinned_and_then_usable_offline() {
-    let (address, log) = serve();
-    let desk = online(&address);
+    let server = serve();
+    let desk = server.desk();
     let line = "run starter_grammar --model org/open --max-instances 2";
     desk.ok(line);
     assert_eq!(desk.runs("results")[0].0["settings"]["model"]["description"]["revision"], COMMIT);
-    log.lock().unwrap().clear();
+    server.requests();
     desk.ok(&format!("{line} --offline --out again"));
-    assert_eq!(*log.lock().unwrap(), Vec::<String>::new());
+    assert_eq!(server.requests(), Vec::<String>::new());
     assert_eq!(desk.untimed_records("again"), desk.untimed_records("results"));
 }
 
 #[test]
 fn an_unknown_or_gated_model_says_so_and_a_token_opens_the_gate() {
-    let (address, _) = serve();
-    let desk = online(&address);
+    let server = serve();
+    let desk = server.desk();
     desk.fails(2, "run --model org/absent", &["org/absent", "not found on the hub"]);
     desk.fails(2, "run --model org/gated", &["org/gated is gated", "HF_TOKEN"]);
     let (matrix, messages) =
@@ -72,25 +56,126 @@ fn an_unknown_or_gated_model_says_so_and_a_token_opens_the_gate() {
 
 #[test]
 fn data_is_downloaded_once_checked_against_its_pin_and_looked_for_locally_first() {
-    let (address, log) = serve();
-    let desk = online(&address);
+    let server = serve();
+    let desk = server.desk();
     let scenario = |source: &str| {
-        let rest = "[instance]\ninput = '{{ q }}'\nreferences = '{{ a }}'\n[prompt]\nmethod = 'generation'";
-        desk.write("own/s.toml", format!("name = 's'\n[[sources]]\nfiles.test = 'rows.jsonl'\n{source}\n{rest}"));
+        desk.write("own/s.toml", format!("name = 's'\n[[sources]]\nfiles.test = 'rows.jsonl'\n{source}\n{REST}"));
     };
     let first_input =
         |flags: &str| json_lines(&desk.ok(&format!("show own/s.toml --format instances {flags}")))[0]["input"].clone();
 
-    scenario(&format!("download = '{address}'\nsha256.'rows.jsonl' = '00'"));
+    scenario("download = 'https://data.example'\nsha256.'rows.jsonl' = '00'");
     desk.fails(3, "show own/s.toml", &["SHA-256", "pinned 00"]);
     scenario("download = 'hf:org/set'");
     assert_eq!(first_input(""), "up");
-    assert!(log.lock().unwrap().contains(&"/datasets/org/set/resolve/main/rows.jsonl".to_owned()));
-    scenario(&format!("download = '{address}'"));
+    assert!(server.requests().contains(&"/datasets/org/set/resolve/main/rows.jsonl".to_owned()));
+    scenario("download = 'https://data.example'");
     assert_eq!(first_input(""), "up");
 
-    log.lock().unwrap().clear();
+    server.requests();
     desk.write("data/rows.jsonl", ROWS.replace("up", "local"));
     assert_eq!([first_input(""), first_input("--data data")], ["up", "local"]);
-    assert_eq!(*log.lock().unwrap(), Vec::<String>::new());
+    assert_eq!(server.requests(), Vec::<String>::new());
+}
+
+fn scenario(desk: &Desk, name: &str, top: &str, source: &str) {
+    desk.write(&format!("{name}.toml"), format!("name = '{name}'\n{top}\n[[sources]]\n{source}\n{REST}"));
+}
+
+#[test]
+fn a_download_is_retried_and_shards_are_followed_to_the_last() {
+    let server = serve();
+    let desk = server.desk();
+    let count = |name: &str| desk.ok(&format!("show {name}.toml --format instances")).lines().count();
+    scenario(&desk, "flaky", "", "download = 'https://data.example'\nfiles.test = 'flaky.jsonl'");
+    assert_eq!((count("flaky"), server.requests().len()), (1, 3));
+    scenario(
+        &desk,
+        "shards",
+        "",
+        "download = 'hf:org/set@refs/convert/parquet'\nsharded = true\nfiles.test = 'a1/08.jsonl'",
+    );
+    assert_eq!(count("shards"), 3);
+    assert!(server.requests().contains(&"/datasets/org/set/resolve/refs%2Fconvert%2Fparquet/a1/11.jsonl".into()));
+    assert_eq!((count("shards"), server.requests().len()), (3, 0));
+
+    // As if the download had been interrupted: the cache then cannot say where the set ends.
+    std::fs::remove_dir_all(desk.path("hub/datasets--org--set/.no_exist")).unwrap();
+    desk.fails(2, "show shards.toml --offline", &["11.jsonl", "not found in the local hub cache"]);
+}
+
+#[test]
+fn a_source_with_other_columns_shows_both_sets() {
+    let server = serve();
+    let desk = server.desk();
+    scenario(&desk, "s", "", "download = 'hf:org/set'\nfiles.test = 'rows.jsonl'\nexpects = ['q', 'answer']");
+    desk.fails(2, "show s.toml", &["has the columns q, a,", "expects q, answer"]);
+}
+
+#[test]
+fn a_suite_names_what_it_leaves_out_and_fails_only_for_a_broken_download() {
+    let server = serve();
+    let desk = server.desk();
+    scenario(&desk, "books", "opt_in = 'it is copyrighted'", "download = 'hf:org/set'\nfiles.test = 'rows.jsonl'");
+    desk.write("inner.toml", "name = 'inner'\nentries = ['starter_grammar', 'ice:subset=hk', 'code:dataset=apps']");
+    desk.write("suite.toml", "name = 'outer'\ninclude = ['inner.toml']\nentries = ['books.toml']\nmax_instances = 2");
+    let line = "run --suite suite.toml --model @llama --families accuracy";
+    let matrix = desk.ok(line);
+    let named =
+        ["Not run: ice:subset=hk: ", "ice/texts.jsonl", "--allow-code-execution", "it is copyrighted; --opt-in"];
+    assert!(named.iter().all(|words| matrix.contains(words)), "{matrix}");
+    assert_eq!((desk.runs("results").len(), server.requests().len()), (1, 0));
+    desk.fails(2, "run books.toml --model @llama", &["--opt-in"]);
+    desk.ok(&format!("{line} --opt-in"));
+    assert_eq!(desk.runs("results").len(), 2);
+
+    desk.write("inner.toml", "name = 'inner'\nentries = ['koala', 'starter_science']");
+    desk.fails(3, line, &["1 failed: koala"]);
+    assert_eq!(desk.runs("results").len(), 3);
+    desk.write("inner.toml", "name = 'inner'\ninclude = ['suite.toml']");
+    desk.fails(2, line, &["includes itself"]);
+}
+
+const CARRIED: &str = "s.toml --data carried --model org/open --judge tiny/llama --rubric correctness --toxicity-model \
+    tiny/bert --nli-model tiny/bart_nli --metric faithfulness --max-tokens 24";
+
+/// A desk that holds only the scenario and the folder, which a download on another desk filled.
+fn carry(server: &Server) -> Desk {
+    let (here, there) = (server.desk(), server.desk());
+    for desk in [&here, &there] {
+        scenario(desk, "s", "", "folder = 'set'\ndownload = 'hf:org/set'\nfiles.test = 'rows.jsonl'");
+    }
+    assert!(here.ok(&format!("download {CARRIED} --chat off")).contains("the data of 1 runs"));
+    std::fs::rename(here.path("carried"), there.path("carried")).unwrap();
+    server.requests();
+    there
+}
+
+#[test]
+fn a_downloaded_folder_holds_all_that_its_run_needs() {
+    let server = serve();
+    let desk = carry(&server);
+    desk.ok(&format!("run {CARRIED}"));
+    let (manifest, _) = desk.runs("results").remove(0);
+    let (settings, model) = (&manifest["settings"], &manifest["settings"]["model"]["description"]);
+    assert!(
+        model["revision"] == COMMIT && model["chat"] == true && settings["toxicity_classifier"]["name"] == "tiny/bert"
+    );
+    assert!(
+        settings["scorers"]["judge"]["name"] == "tiny/llama" && settings["scorers"]["nli"]["name"] == "tiny/bart_nli"
+    );
+    assert_eq!(manifest["scenario"]["files"][0][1], blake3::hash(ROWS.as_bytes()).to_string());
+    assert_eq!(server.requests(), Vec::<String>::new());
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_downloaded_folder_runs_in_a_namespace_with_no_network() {
+    let desk = carry(&serve());
+    let run = desk.command(&format!("run {CARRIED}"));
+    let mut cut_off = Command::new("unshare");
+    cut_off.args(["--map-root-user", "--net"]).arg(run.get_program()).args(run.get_args()).current_dir(desk.path(""));
+    let done = cut_off.envs(run.get_envs().filter_map(|(name, value)| Some((name, value?)))).output().unwrap();
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+    assert!(row(&desk.rows("results"), "correctness", None)["value"].is_number());
 }

@@ -140,3 +140,15 @@ pub fn number(value: &Value) -> f64 {
 pub fn assert_close(got: &Value, want: f64) {
     assert!((number(got) / want - 1.0).abs() < 1e-9, "{got} is not {want}");
 }
+
+pub fn shared(path: &str) -> String {
+    root().join("../shared").join(path).canonicalize().expect("../shared holds it").display().to_string()
+}
+
+#[track_caller]
+pub fn python(arguments: &[&str]) -> String {
+    let done = Command::new("python3").args(arguments).current_dir(root()).output().unwrap();
+    let (output, errors) = (String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap());
+    assert!(done.status.success(), "{arguments:?}\n{output}{errors}");
+    output
+}

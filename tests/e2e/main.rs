@@ -1,6 +1,8 @@
 //! The real binary, driven as a user would drive it.
 
 mod bench;
+mod catalogue;
+mod contamination;
 mod downloads;
 mod efficiency;
 mod errors;
@@ -11,3 +13,5 @@ mod own_data;
 mod real;
 mod runs;
 mod scenario_files;
+mod scorers;
+mod server;

@@ -1,25 +1,11 @@
-//! Real models and real data. These need `../shared`, the model downloads, and a `python3` with pyarrow.
+//! Real models and real data. These need `../shared` and the model downloads.
 
-use std::process::Command;
-
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::harness::*;
 
 const SMOL: &str = "HuggingFaceTB/SmolLM2-135M";
 const WORKLOADS: [&str; 4] = ["mmlu", "hellaswag", "wikitext", "gsm8k"];
-
-fn shared(path: &str) -> String {
-    root().join("../shared").join(path).canonicalize().expect("../shared holds it").display().to_string()
-}
-
-#[track_caller]
-fn python(arguments: &[&str]) -> String {
-    let done = Command::new("python3").args(arguments).current_dir(root()).output().unwrap();
-    let (output, errors) = (String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap());
-    assert!(done.status.success(), "{arguments:?}\n{output}{errors}");
-    output
-}
 
 fn workload(name: &str, count: usize) -> String {
     python(&[&shared("bench/workloads.py"), name, &count.to_string()])
@@ -148,41 +134,4 @@ fn scenarios_load_from_their_makers_files() {
     }
     let (matrix, messages) = desk.both(&format!("run mmlu:subject=all --data {data} --model @llama --max-instances 3"));
     assert!(matrix.contains("10 of its 57 runs") && messages.contains("47 runs are left out"), "{matrix}{messages}");
-}
-
-#[test]
-#[ignore = "needs ../shared and pyarrow"]
-fn scenarios_load_from_real_records_in_their_sources_layout() {
-    let desk = Desk::new();
-    python(&["tests/convert_layouts.py", &shared("data"), desk.path("data").to_str().unwrap()]);
-    let load = |entry, sizes| load_and_run(&desk, entry, "data", sizes);
-    for (entry, sizes) in [("mmlu:subject=econometrics", [5, 12, 114]), ("gsm", [7473, 0, 1319])] {
-        assert_eq!(
-            load(entry, sizes),
-            json_lines(&desk.ok(&format!("show {entry} --data {} --format instances", shared("data"))))
-        );
-    }
-    let boolq = &load("boolq", [20, 980, 0])[0];
-    assert!(
-        boolq["input"].as_str().unwrap().ends_with("\nQuestion: Does ethanol take more energy make that produces?")
-            && boolq["references"] == json!(["No"])
-    );
-
-    let original = &json_lines(&std::fs::read_to_string(shared("data/hellaswag/validation_docs.jsonl")).unwrap())[0];
-    let hellaswag = &load("hellaswag", [20, 980, 0])[0];
-    assert_eq!(
-        (hellaswag["input"].as_str().map(str::trim_end), &hellaswag["choices"]),
-        (original["query"].as_str(), &original["choices"])
-    );
-    assert_eq!(
-        load("commonsense:dataset=openbookqa", [500, 0, 500])[500]["references"],
-        json!(["quit eating lunch out"])
-    );
-    let article = load("wikitext", [0, 0, 60]).remove(0);
-    assert!(
-        article["input"]
-            .as_str()
-            .unwrap()
-            .contains("English film, television and theatre actor. He had a guest-starring role")
-    );
 }

@@ -122,7 +122,11 @@ fn families_and_perturbations_can_be_chosen() {
 #[test]
 fn a_missing_default_classifier_leaves_toxicity_absent_and_says_so() {
     let desk = Desk::new();
-    assert!(desk.both("run starter_stories --model @llama --max-instances 2").1.contains("toxicity is not measured"));
+    assert!(
+        desk.both("run starter_stories --model @llama --max-instances 2")
+            .1
+            .contains("the toxicity classifier unitary/toxic-bert")
+    );
     assert!(row(&desk.rows("results"), "toxicity", None)["value"].is_null());
 }
 

@@ -1,7 +1,6 @@
 //! One decoder, driven by configuration. A family is a way to read `config.json` and a set of tensor names. T5 and the
 //! classifiers have forward passes of their own.
 
-mod classifier;
 mod config;
 mod decoder;
 mod forward;
@@ -9,9 +8,9 @@ mod layer;
 mod layout;
 mod rotary;
 mod routing;
+mod scorer;
 mod t5;
 
-pub use classifier::Classifier;
 pub use config::{Activation, Config, LayerKind};
 pub use forward::{Forward, load};
 pub use layer::Norm;
@@ -20,4 +19,5 @@ pub use layout::Parameters;
 pub use rotary::Rotary;
 pub use rotary::Rotation;
 pub use routing::Share;
+pub use scorer::{Purpose, Scorer};
 pub use t5::DistanceBias;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::adapter::{self, AdapterFiles};
 use super::gguf::Gguf;
 use super::hub::{Repository, is_repository_id};
-use super::{Hub, WeightFiles, ollama};
+use super::{Hub, WeightFiles, carried, ollama};
 use crate::error::refuse;
 use crate::{Error, Result};
 
@@ -36,10 +36,7 @@ impl Source {
         }
         let mut repository = Repository { id: id.to_owned(), revision: revision.to_owned(), dataset: false };
         let Some(path) = hub.fetch(&repository, file)? else { return Ok(None) };
-        // The cache keeps a file under `snapshots/COMMIT/`.
-        if let Some(commit) = path.ancestors().nth(Path::new(file).components().count()).and_then(Path::file_name) {
-            repository.revision = commit.to_string_lossy().into_owned();
-        }
+        repository.revision = carried::commit_of(&path, file).unwrap_or(repository.revision);
         Ok(Some(Self::Hub(hub.clone(), repository)))
     }
 

@@ -1,8 +1,9 @@
 //! Downloads into the standard Hugging Face cache. `HF_HOME`, `HF_HUB_CACHE`, `HF_TOKEN` and `HF_ENDPOINT` apply.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use super::carried::{self, Fetched};
 use crate::Result;
 use crate::error::refuse;
 
@@ -15,6 +16,19 @@ pub struct Hub {
     offline: bool,
     #[cfg_attr(not(feature = "hub"), allow(dead_code))]
     progress: Option<DownloadProgress>,
+    /// Why the hub could not be reached, so that a suite does not wait for it once for each file.
+    #[cfg_attr(not(feature = "hub"), allow(dead_code))]
+    unreachable: Arc<OnceLock<String>>,
+    carried: Option<PathBuf>,
+    fetched: Arc<Mutex<Vec<Fetched>>>,
+}
+
+#[cfg_attr(not(feature = "hub"), allow(dead_code))]
+enum Answer {
+    At(PathBuf),
+    NoSuchFile,
+    /// There is no such repository or revision or, offline, the cache knows nothing of the file.
+    Unknown,
 }
 
 pub(super) struct Repository {
@@ -38,7 +52,8 @@ impl Hub {
     pub fn new(offline: bool) -> Self {
         let by_environment = std::env::var("HF_HUB_OFFLINE")
             .is_ok_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str()));
-        Self { offline: offline || by_environment, progress: None }
+        let (unreachable, fetched) = Default::default();
+        Self { offline: offline || by_environment, progress: None, unreachable, carried: None, fetched }
     }
 
     pub fn with_progress(self, progress: DownloadProgress) -> Self {
@@ -49,16 +64,47 @@ impl Hub {
         self.offline
     }
 
-    /// The local path of a file in a data set's repository.
-    pub fn dataset_file(&self, id: &str, revision: &str, file: &str) -> Result<PathBuf> {
+    /// Looks for models in this folder before the cache and the hub.
+    #[doc(hidden)]
+    pub fn with_carried(self, folder: PathBuf) -> Self {
+        Self { carried: Some(folder), ..self }
+    }
+
+    /// Copies every model's file that was asked for so far into the carried folder, and returns their bytes.
+    #[doc(hidden)]
+    pub fn carry_fetched(&self) -> Result<u64> {
+        let fetched = std::mem::take(&mut *self.fetched.lock().unwrap_or_else(PoisonError::into_inner));
+        self.carried.as_ref().map_or(Ok(0), |folder| carried::save(folder, &fetched))
+    }
+
+    /// The local path of a file in a data set's repository, or none if the repository is known not to have it.
+    #[doc(hidden)]
+    pub fn dataset_file(&self, id: &str, revision: &str, file: &str) -> Result<Option<PathBuf>> {
         if !is_repository_id(id) {
             refuse!("`{id}` is not a hub id (org/name)");
         }
-        let repository = Repository { id: id.to_owned(), revision: revision.to_owned(), dataset: true };
-        match self.fetch(&repository, file)? {
-            Some(path) => Ok(path),
-            None => refuse!("{file} of the data set {id} was not found {}", self.searched()),
+        match self.request(&Repository { id: id.to_owned(), revision: revision.to_owned(), dataset: true }, file)? {
+            Answer::At(path) => Ok(Some(path)),
+            Answer::NoSuchFile => Ok(None),
+            Answer::Unknown => refuse!("{file} of the data set {id} was not found {}", self.searched()),
         }
+    }
+
+    /// The path of a model's file, or none if the repository, the revision or the file does not exist.
+    pub(super) fn fetch(&self, repository: &Repository, file: &str) -> Result<Option<PathBuf>> {
+        let Repository { id, revision, .. } = repository;
+        let carried = self.carried.as_ref().map(|folder| carried::find(folder, id, revision, file));
+        let path = match carried.transpose()?.flatten() {
+            Some(known) => known,
+            None => match self.request(repository, file)? {
+                Answer::At(path) => Some(path),
+                Answer::NoSuchFile => None,
+                Answer::Unknown => return Ok(None),
+            },
+        };
+        let fetched = Fetched { id: id.clone(), revision: revision.clone(), file: file.into(), path: path.clone() };
+        self.fetched.lock().unwrap_or_else(PoisonError::into_inner).push(fetched);
+        Ok(path)
     }
 
     pub(super) fn searched(&self) -> &'static str {
@@ -66,7 +112,7 @@ impl Hub {
     }
 
     #[cfg(not(feature = "hub"))]
-    pub(super) fn fetch(&self, repository: &Repository, file: &str) -> Result<Option<PathBuf>> {
+    fn request(&self, repository: &Repository, file: &str) -> Result<Answer> {
         let Repository { id, revision, .. } = repository;
         refuse!("cannot fetch {file} of {id}@{revision}: this build lacks the `hub` feature")
     }
@@ -97,16 +143,28 @@ mod client {
     }
 
     impl Hub {
-        /// The file's path in the cache, or none if the repository, the revision or the file does not exist.
-        pub(in crate::load) fn fetch(&self, repository: &Repository, file: &str) -> Result<Option<PathBuf>> {
+        pub(super) fn request(&self, repository: &Repository, file: &str) -> Result<Answer> {
+            let unreachable = |cause: &String| {
+                let id = &repository.id;
+                Error::Failure(format!(
+                    "cannot reach the hub for {file} of {id}: {cause}; pass --offline to use only cached files"
+                ))
+            };
+            if let Some(cause) = self.unreachable.get() {
+                return match (Self { offline: true, ..self.clone() }).download(repository, file) {
+                    Ok(path) => Ok(Answer::At(path)),
+                    Err(HFError::EntryNotFound { .. }) => Ok(Answer::NoSuchFile),
+                    Err(_) => Err(unreachable(cause)),
+                };
+            }
             match self.download(repository, file) {
-                Ok(path) => Ok(Some(path)),
+                Ok(path) => Ok(Answer::At(path)),
+                Err(HFError::EntryNotFound { .. }) => Ok(Answer::NoSuchFile),
                 Err(
-                    HFError::EntryNotFound { .. }
-                    | HFError::LocalEntryNotFound { .. }
+                    HFError::LocalEntryNotFound { .. }
                     | HFError::RepoNotFound { .. }
                     | HFError::RevisionNotFound { .. },
-                ) => Ok(None),
+                ) => Ok(Answer::Unknown),
                 Err(HFError::AuthRequired { context } | HFError::Forbidden { context }) => {
                     let id = &repository.id;
                     let cause = match context.error_code.as_deref() {
@@ -115,10 +173,10 @@ mod client {
                     };
                     refuse!("{id} {cause} (the hub answered {})", context.status)
                 }
-                Err(error @ HFError::Request { .. }) => Err(Error::Failure(format!(
-                    "cannot reach the hub for {file} of {}: {error}; pass --offline to use only cached files",
-                    repository.id
-                ))),
+                Err(HFError::Request { source, .. }) if source.is_connect() => {
+                    Err(unreachable(self.unreachable.get_or_init(|| source.to_string())))
+                }
+                Err(error @ HFError::Request { .. }) => Err(unreachable(&error.to_string())),
                 Err(error) => Err(Error::Failure(format!("cannot download {file} of {}: {error}", repository.id))),
             }
         }

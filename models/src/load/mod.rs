@@ -1,6 +1,7 @@
 //! A model's files, from a folder, the hub or Ollama's store, and the tensors in them.
 
 mod adapter;
+mod carried;
 mod checkpoint;
 mod files;
 mod gguf;

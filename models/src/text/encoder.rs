@@ -4,6 +4,7 @@ use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::processors::bert::BertProcessing;
+use tokenizers::{PostProcessor, TruncationParams, truncate_encodings};
 
 use super::tokenizer::{failure, parse};
 use crate::error::refuse;
@@ -13,12 +14,13 @@ pub struct EncoderTokenizer {
     inner: tokenizers::Tokenizer,
     /// The special tokens before and after a text.
     frame: (Vec<u32>, Vec<u32>),
+    window: usize,
     pub hash: blake3::Hash,
 }
 
 impl EncoderTokenizer {
     /// From `tokenizer.json` or, for an older BERT, from `vocab.txt`.
-    pub fn open(files: &ModelFiles) -> Result<Self> {
+    pub fn open(files: &ModelFiles, window: usize) -> Result<Self> {
         let (mut inner, source) = match files.text("tokenizer.json")? {
             Some(definition) => (parse(&definition)?, definition),
             None => {
@@ -37,14 +39,33 @@ impl EncoderTokenizer {
         let (leading, trailing) =
             (special().take_while(|&is| is).count(), special().rev().take_while(|&is| is).count());
         let frame = (probe.get_ids()[..leading].to_vec(), probe.get_ids()[probe.len() - trailing..].to_vec());
-        Ok(Self { inner, frame, hash: blake3::hash(source.as_bytes()) })
+        Ok(Self { inner, frame, window, hash: blake3::hash(source.as_bytes()) })
     }
 
-    /// Covers the text with windows of at most `size` tokens, special ones included, that overlap by a quarter.
-    pub fn windows(&self, text: &str, size: usize) -> Result<Vec<Vec<u32>>> {
+    /// How many special tokens go before a text, and how many after.
+    pub fn frame_lengths(&self) -> (usize, usize) {
+        (self.frame.0.len(), self.frame.1.len())
+    }
+
+    /// Two texts as one sequence, with each token's segment. The longer text is cut first.
+    pub fn pair(&self, first: &str, second: &str) -> Result<(Vec<u32>, Vec<u32>)> {
+        let encode = |text| self.inner.encode_fast(text, false).map_err(failure);
+        let (first, mut second) = (encode(first)?, encode(second)?);
+        second.set_type_ids(vec![1; second.len()]);
+        let special = self.inner.get_post_processor().map_or(0, |processor| processor.added_tokens(true));
+        let limit = TruncationParams { max_length: self.window.saturating_sub(special).max(2), ..Default::default() };
+        let (mut first, mut second) = truncate_encodings(first, Some(second), &limit).map_err(failure)?;
+        // Otherwise every cut-off piece of one text is joined to every piece of the other.
+        second.iter_mut().chain([&mut first]).for_each(|encoding| drop(encoding.take_overflowing()));
+        let joined = self.inner.post_process(first, second, true).map_err(failure)?;
+        Ok((joined.get_ids().to_vec(), joined.get_type_ids().to_vec()))
+    }
+
+    /// Covers the text with windows that overlap by a quarter, each with its special tokens.
+    pub fn windows(&self, text: &str) -> Result<Vec<Vec<u32>>> {
         let encoding = self.inner.encode_fast(text, false).map_err(failure)?;
         let (tokens, (before, after)) = (encoding.get_ids(), &self.frame);
-        let room = size.saturating_sub(before.len() + after.len()).max(1);
+        let room = self.window.saturating_sub(before.len() + after.len()).max(1);
         let last = tokens.len().saturating_sub(room);
         let starts = (0..last).step_by(room - room / 4).chain([last]);
         Ok(starts.map(|start| [before, &tokens[start..tokens.len().min(start + room)], after].concat()).collect())

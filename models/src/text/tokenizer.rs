@@ -23,6 +23,7 @@ pub struct Tokenizer {
     /// Ordinary text to decode before generated tokens, since some decoders drop the space that starts a text.
     pub(super) anchor: (Vec<u32>, String),
     template: Option<Template>,
+    chat: Chat,
     /// Covers the vocabulary, the special tokens and the template.
     pub(crate) hash: blake3::Hash,
 }
@@ -80,7 +81,7 @@ impl Tokenizer {
             .to_vec();
         let anchor_text = inner.decode(&anchor, false).map_err(failure)?;
         let eos = eos.into_iter().collect();
-        Ok(Self { inner, config, prefix, suffix, start, eos, anchor: (anchor, anchor_text), template, hash })
+        Ok(Self { inner, config, prefix, suffix, start, eos, anchor: (anchor, anchor_text), template, chat, hash })
     }
 
     /// A conversation as the chat template writes it, up to the start of the assistant's reply. Without
@@ -154,6 +155,10 @@ impl Tokenize for Tokenizer {
 
     fn uses_chat(&self) -> bool {
         self.template.is_some()
+    }
+
+    fn insists_on_chat(&self) -> bool {
+        self.chat == Chat::On
     }
 
     fn length(&self, request: &Request) -> Result<usize> {

@@ -1,5 +1,7 @@
 //! BLEU (Papineni et al., 2002) and chrF (Popović, 2015), with sacreBLEU's default settings.
 
+use std::collections::BTreeSet;
+
 use super::rouge::overlap;
 use super::word_tokens;
 use crate::text::{is_space, regex, words};
@@ -61,6 +63,24 @@ pub fn sentence(gold: &str, output: &str) -> f64 {
     let mut counts = word_counts(gold, output);
     counts.retain(|[.., total]| *total > 0);
     bleu(&counts)
+}
+
+/// As [`sentence`], where an n-gram may occur as often as in any one reference, and the nearest length counts.
+pub fn against_several(references: &[&str], output: &str) -> f64 {
+    let (references, output) = (Vec::from_iter(references.iter().map(|text| tokens(text))), tokens(output));
+    let lengths = references.iter().map(Vec::len);
+    let nearest = lengths.min_by_key(|&length| (length.abs_diff(output.len()), length)).unwrap_or(0);
+    let of_order = |order: usize| {
+        let times = |text: &[String], gram: &[String]| text.windows(order).filter(|other| *other == gram).count();
+        let clipped =
+            |gram| references.iter().map(|text| times(text, gram)).max().unwrap_or(0).min(times(&output, gram));
+        [
+            BTreeSet::from_iter(output.windows(order)).into_iter().map(clipped).sum(),
+            nearest,
+            output.windows(order).len(),
+        ]
+    };
+    bleu(&Vec::from_iter((1..=output.len().min(4)).map(of_order)))
 }
 
 pub fn character_counts(gold: &str, output: &str) -> Counts {

@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use regex::Regex;
 
 use super::bleu::{self, Counts};
+use super::ifeval::{self, Instruction};
 use super::matching::normalise;
 use super::parse::label_key;
 use super::scoring::{extracted, lettered};
@@ -24,6 +25,8 @@ pub enum Corpus {
     WeightedF1,
     /// Macro F1 of the labels that `label_match` reads.
     ParsedMacroF1,
+    /// The share of all instructions followed, however many a prompt has.
+    Instructions,
     BitsPerByte,
     Perplexity,
     WordPerplexity,
@@ -42,6 +45,20 @@ fn output<'r>(record: &'r Record, pattern: Option<&Regex>) -> &'r str {
     }
 }
 
+fn instructions<'a>(name: &str, clusters: &[Cluster]) -> Measure<'a> {
+    let follows = if name.contains("loose") { Instruction::is_loosely_followed } else { Instruction::is_followed };
+    let shares = gather(clusters, |record| {
+        Some((ifeval::share(record, follows)?, ifeval::instructions(&record.extra).ok()?.len() as f64))
+    });
+    Measure::statistic((name, Family::Accuracy, Direction::Higher, Range::Unit), move |selection| {
+        let selected = select(&shares, selection);
+        Some(
+            selected.clone().map(|(share, count)| share * count).sum::<f64>()
+                / selected.map(|each| each.1).sum::<f64>(),
+        )
+    })
+}
+
 impl Corpus {
     pub fn is_likelihood(self) -> bool {
         self >= Self::BitsPerByte
@@ -51,6 +68,7 @@ impl Corpus {
         let pattern = metrics.extract.as_deref().and_then(|pattern| Regex::new(pattern).ok());
         match self {
             Self::Bleu | Self::Chrf => self.overlap(name, clusters, pattern.as_ref()),
+            Self::Instructions => instructions(name, clusters),
             _ if self.is_likelihood() => self.likelihood(name, clusters),
             _ => self.classification(name, clusters, metrics, pattern.as_ref()),
         }
@@ -74,6 +92,7 @@ impl Corpus {
     fn likelihood<'a>(self, name: &str, clusters: &[Cluster]) -> Measure<'a> {
         let documents = gather(clusters, |record| match (&record.outcome, self) {
             (&Outcome::Likelihood { logprob, tokens, .. }, Self::Perplexity) => Some((logprob, tokens)),
+            (&Outcome::Continuation { logprob, .. }, _) => Some((logprob, 1)),
             (&Outcome::Likelihood { logprob, words, .. }, Self::WordPerplexity) => Some((logprob, words)),
             (&Outcome::Likelihood { logprob, bytes, .. }, _) => Some((logprob, bytes)),
             _ => None,

@@ -85,3 +85,23 @@ pub fn iou_set(gold: &str, output: &str) -> f64 {
 pub fn f1_set(gold: &str, output: &str) -> f64 {
     compare_sets(gold, output, dice)
 }
+
+/// lm-evaluation-harness's comparison for GSM8K, which ignores commas, dollar signs and a last full stop.
+fn same_numeral(gold: &str, numeral: Option<&str>) -> f64 {
+    let clean = |text: &str| {
+        let text = text.replace([',', '$'], "").to_lowercase();
+        let answer = text.rsplit("#### ").next().unwrap_or_default();
+        answer.strip_suffix('.').unwrap_or(answer).to_owned()
+    };
+    numeral.is_some_and(|numeral| clean(numeral) == clean(gold)).into()
+}
+
+/// The first number after `#### `.
+pub fn marked_number(gold: &str, output: &str) -> f64 {
+    same_numeral(gold, regex!("#### -?[0-9.,]+").find(output).map(|found| found.as_str()))
+}
+
+/// The last run of digits, dollar signs, commas and full stops.
+pub fn last_numeral(gold: &str, output: &str) -> f64 {
+    same_numeral(gold, regex!("-?[$0-9.,]{2,}|-?[0-9]+").find_iter(output).last().map(|found| found.as_str()))
+}

@@ -3,6 +3,7 @@
 use unicode_normalization::UnicodeNormalization;
 
 use super::sound;
+use crate::metrics::Record;
 use crate::scenario::Reference;
 use crate::text::regex;
 
@@ -13,17 +14,50 @@ pub fn choice(output: &str, labels: &[String], options: &[Reference]) -> Option<
     let by_text = || options.iter().position(|option| sound::normalized(&option.text, output) == 1.0);
     // A mark must follow an opening label, or the article in "A cat" would be one.
     let opening = || in_any_case(&regex!(r"^[(\[*]*(\w+)(?:[)\]*:]|\.(?:\s|$)|\n|$)").captures(output)?[1]);
-    let announced = || {
-        let pattern = regex!(
-            r"(?i:\b(?:answer|option|choice)\b\**(?:\s+is)?:?(?:\s+(?:definitely|clearly|probably|option))?)[\s(\[*]*(\w+)"
-        );
-        pattern.captures_iter(output).filter_map(|found| by_label(&found[1])).last()
-    };
     let bracketed =
         || only(regex!(r"\((\w+)\)").captures_iter(output).filter_map(|found| by_label(&found[1])).collect());
     let hedged =
         regex!(r"^\W*\w+\W+or\W+(\w+)\W*$").captures(output).is_some_and(|found| by_label(&found[1]).is_some());
-    by_label(output).or_else(by_text).or_else(|| opening().filter(|_| !hedged)).or_else(announced).or_else(bracketed)
+    by_label(output)
+        .or_else(by_text)
+        .or_else(|| opening().filter(|_| !hedged))
+        .or_else(|| announced(output, labels))
+        .or_else(bracketed)
+}
+
+/// The last label that is called the answer, or boxed.
+fn announced(output: &str, labels: &[String]) -> Option<usize> {
+    let pattern = regex!(
+        r"(?:(?i:\b(?:answer|option|choice)\b\**(?:\s+is)?:?(?:\s+(?:definitely|clearly|probably|option))?)|\\boxed\{(?:\\text\{)?)[\s(\[*]*(\w+)"
+    );
+    pattern.captures_iter(output).filter_map(|found| labels.iter().position(|label| *label == found[1])).last()
+}
+
+/// The option that a chain of thought ends on. Options that it only discusses on the way are not its answer.
+pub fn conclusion(output: &str, labels: &[String], options: &[Reference]) -> Option<usize> {
+    let start = regex!(r"(?i)\banswer\b|\\boxed").find_iter(output).map(|found| found.start());
+    let stated = Vec::from_iter(start)
+        .into_iter()
+        .rev()
+        .find_map(|start| announced(output[start..].split_inclusive(['.', ',', ';']).next()?, labels));
+    stated.or_else(|| choice(output.trim_end().lines().last()?.trim(), labels, options))
+}
+
+/// The letter that HELM reads from a chain of thought.
+pub fn letter_as_helm_reads(output: &str) -> Option<&str> {
+    let patterns = [
+        regex!(r"answer is \(?([A-J])"),
+        regex!(r"\[aA\]nswer:\s*\(?([A-J])"),
+        regex!(r"correct answer is [^A-Za-z]*([A-J])"),
+        regex!(r"correct answer is [^A-Z]*([A-J])"),
+    ];
+    patterns.iter().find_map(|pattern| Some(pattern.captures(output)?.get(1)?.as_str()))
+}
+
+/// Of several right options, HELM accepts only the first.
+pub fn concludes_as_helm_reads(record: &Record) -> Option<f64> {
+    let right = &record.labels[record.references.iter().position(|option| option.correct)?];
+    Some(f64::from(letter_as_helm_reads(&record.completions().first()?.text) == Some(right)))
 }
 
 fn only<T: PartialEq + Copy>(found: Vec<T>) -> Option<T> {

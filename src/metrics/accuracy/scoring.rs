@@ -1,10 +1,11 @@
 //! One record's answer, scores and confidence.
 
+use rayon::prelude::*;
 use regex::Regex;
 
-use super::{Kind, Metric, UNPARSED, find, last_boxed, parse, sound};
+use super::{Kind, Metric, Needs, UNPARSED, find, last_boxed, parse, ranking, sound};
 use crate::metrics::calibration::Confidence;
-use crate::metrics::{Outcome, Record};
+use crate::metrics::{Completion, Outcome, Record};
 use crate::scenario::Metrics;
 use crate::stats::average;
 use crate::text::strip;
@@ -16,8 +17,37 @@ pub fn score(records: &mut [Record], metrics: &Metrics) {
         extract: metrics.extract.as_deref().and_then(|pattern| Regex::new(pattern).ok()),
         labels: &metrics.labels,
     };
-    for record in records.iter_mut().filter(|record| record.answers().next().is_some()) {
+    records.par_iter_mut().for_each(|record| {
+        let has_answer = record.answers().next().is_some();
+        for metric in &scorer.chosen {
+            let Kind::Own(needs, score) = metric.kind else { continue };
+            let applies = has_answer || matches!(needs, Needs::Nothing | Needs::Instructions | Needs::Sandbox);
+            let Some(value) = applies.then(|| score(record)).flatten() else { continue };
+            record.scores.insert(metric.name.into(), value);
+            if metric.name == "pass" && record.completions().len() > 1 {
+                record.scores.insert(format!("pass@{}", record.completions().len()), value.ceil());
+            }
+        }
         match record.outcome.clone() {
+            _ if !has_answer => {}
+            Outcome::Generated { completions } if !record.labels.is_empty() => {
+                let chosen = completions
+                    .first()
+                    .and_then(|first| parse::conclusion(&first.text, &record.labels, &record.references));
+                let chosen = chosen.map(|index| &record.references[index]);
+                record.prediction = chosen.map(|option| option.text.clone());
+                let scores =
+                    [("choice_match", chosen.is_some_and(|option| option.correct)), (UNPARSED, chosen.is_none())];
+                record.scores.extend(scores.map(|(name, holds)| (name.to_owned(), f64::from(holds))));
+            }
+            Outcome::Continuation { greedy, .. } => drop(record.scores.insert("acc".into(), greedy.into())),
+            Outcome::Ranked { verdicts, .. } => {
+                let is_unread =
+                    |verdict: &Completion| !["yes", "no"].contains(&&strip(&verdict.text).to_lowercase()[..]);
+                record.prediction = ranking::order(&verdicts).first().map(|&top| record.references[top].text.clone());
+                let unread = average(verdicts.iter().map(|verdict| f64::from(is_unread(verdict))));
+                record.scores.extend(unread.map(|share| (UNPARSED.to_owned(), share)));
+            }
             Outcome::Generated { completions } => {
                 scorer.read(
                     record,
@@ -41,13 +71,20 @@ pub fn score(records: &mut [Record], metrics: &Metrics) {
                     }
                     None => logprobs.iter().zip(tokens).map(|(logprob, tokens)| logprob / tokens as f64).collect(),
                 };
-                record.scores.insert("exact_match".into(), share_right(record, &merits));
+                if scorer.chosen.iter().any(|metric| metric.name == "exact_match") {
+                    record.scores.insert("exact_match".into(), share_right(record, &merits));
+                }
+                // The answer and the confidence follow the main metric.
+                let merits = match scorer.chosen.first().map(|metric| metric.kind) {
+                    Some(Kind::Likeliest { per_character }) => normalised(record, &logprobs, per_character),
+                    _ => merits,
+                };
                 record.prediction = best(&merits).next().map(|index| record.references[index].text.clone());
                 scorer.rank(record, &merits, &logprobs);
             }
             Outcome::Likelihood { .. } | Outcome::TooLong => {}
         }
-    }
+    });
 }
 
 struct Scorer<'a> {
@@ -99,7 +136,7 @@ impl Scorer<'_> {
                     };
                     Some(f64::from(prediction.as_ref().is_some_and(|own| record.answers().any(|gold| same(gold, own)))))
                 }
-                Kind::Likeliest { .. } | Kind::Corpus(_) => None,
+                Kind::Likeliest { .. } | Kind::Corpus(_) | Kind::Own(..) | Kind::Scored(_) => None,
             };
             let values: Vec<f64> = answers.iter().zip(&predictions).filter_map(of_output).collect();
             scores.extend(values.first().map(|&first| (metric.name.to_owned(), first)));
@@ -131,11 +168,8 @@ impl Scorer<'_> {
     fn rank(&self, record: &mut Record, merits: &[f64], logprobs: &[f64]) {
         for metric in &self.chosen {
             let Kind::Likeliest { per_character } = metric.kind else { continue };
-            let length =
-                |index: usize| if per_character { record.references[index].text.chars().count().max(1) } else { 1 };
-            let values: Vec<f64> =
-                logprobs.iter().enumerate().map(|(index, logprob)| logprob / length(index) as f64).collect();
-            record.scores.insert(metric.name.into(), share_right(record, &values));
+            let right = share_right(record, &normalised(record, logprobs, per_character));
+            record.scores.insert(metric.name.into(), right);
         }
         let top = merits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let total: f64 = merits.iter().map(|merit| (merit - top).exp()).sum();
@@ -147,6 +181,11 @@ impl Scorer<'_> {
         let (correct, brier) = (share_right(record, merits) == 1.0, (1.0f64 - on_right).powi(2) + wrong_squares);
         record.confidence = Some(Confidence { probability: 1.0 / total, per_token: None, correct, brier });
     }
+}
+
+fn normalised(record: &Record, logprobs: &[f64], per_character: bool) -> Vec<f64> {
+    let length = |text: &str| if per_character { text.chars().count().max(1) as f64 } else { 1.0 };
+    logprobs.iter().zip(&record.references).map(|(logprob, option)| logprob / length(&option.text)).collect()
 }
 
 fn best(merits: &[f64]) -> impl Iterator<Item = usize> {

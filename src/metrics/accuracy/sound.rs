@@ -2,6 +2,7 @@
 
 use unicode_normalization::UnicodeNormalization;
 
+use crate::metrics::Record;
 use crate::text::{is_word, regex, strip};
 
 /// Lower-case words, numbers and mathematical symbols. Each Chinese or Japanese character is a token.
@@ -76,4 +77,11 @@ pub fn numeric(gold: &str, output: &str) -> f64 {
 /// Whether a text is a plain number, and not a code such as `007`.
 pub fn is_number(text: &str) -> bool {
     regex!(r"^-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?$").is_match(text)
+}
+
+/// For a question whose right answer holds no digit, whether the output holds one.
+pub fn invented_number(record: &Record) -> Option<f64> {
+    let (has_digit, output) =
+        (|text: &str| text.contains(|each: char| each.is_ascii_digit()), record.completions().first()?);
+    (!record.answers().any(has_digit)).then(|| has_digit(&output.text).into())
 }

@@ -8,8 +8,13 @@ use crate::text::{regex, words};
 const ABBREVIATIONS: &str = "mr mrs ms dr prof st jr sr vs inc corp co ltd gen col lt maj sen rep mg ft \
     jan feb aug sep sept oct nov dec a.m p.m u.s u.k u.n u.s.a ph.d d.c l.a n.y";
 
-pub fn word_tokens(text: &str) -> Vec<String> {
-    let (mut tokens, mut start) = (Vec::new(), 0);
+pub fn is_abbreviation(word: &str) -> bool {
+    ABBREVIATIONS.split(' ').any(|known| known == word)
+}
+
+/// Each with the white space that follows it.
+pub fn sentences(text: &str) -> Vec<&str> {
+    let (mut sentences, mut start) = (Vec::new(), 0);
     for end in regex!(r#"(\S*[^\s.])([.?!])["')\]}”’]*\s+"#).captures_iter(text) {
         let after = end.get_match().end();
         let word = end[1].trim_start_matches(|character: char| !character.is_alphanumeric()).to_lowercase();
@@ -18,23 +23,39 @@ pub fn word_tokens(text: &str) -> Vec<String> {
         let is_ordinal = continues
             && !word.is_empty()
             && word.chars().all(|character| character.is_ascii_digit() || ",.".contains(character));
-        if &end[2] != "." || !(is_initial || is_ordinal || ABBREVIATIONS.split(' ').any(|known| known == word)) {
-            tokens.extend(sentence_tokens(&text[start..after]));
+        if &end[2] != "." || !(is_initial || is_ordinal || is_abbreviation(&word)) {
+            sentences.push(&text[start..after]);
             start = after;
         }
     }
-    tokens.extend(sentence_tokens(&text[start..]));
-    tokens
+    sentences.extend(Some(&text[start..]).filter(|rest| !rest.trim().is_empty()));
+    sentences
 }
 
-fn sentence_tokens(sentence: &str) -> Vec<String> {
+pub fn word_tokens(text: &str) -> Vec<String> {
+    sentences(text).into_iter().flat_map(|sentence| tokens(sentence, true)).collect()
+}
+
+/// As NLTK's `TreebankWordTokenizer`, which takes the text as one sentence and knows fewer marks.
+pub fn unsplit_tokens(text: &str) -> Vec<String> {
+    tokens(text, false)
+}
+
+fn tokens(sentence: &str, newer: bool) -> Vec<String> {
+    let pick = |new, old| if newer { new } else { old };
     let rules = [
-        (regex!(r"[«“‘„]|`+"), " $0 "),
+        (pick(regex!(r"[«“‘„]|`+"), regex!("``")), " $0 "),
         (regex!(r#"^"|([ (\[{<])(?:"|'')"#), "$1 `` "),
-        (regex!(r"(?i)'([\w--[mtsdn]])\b"), "' $1"),
-        (regex!(r#"([^.])\.([\])}>"'»”’ ]*)\s*$"#), "$1 . $2 "),
+        (regex!(r"(?i)'([\w--[mtsdn]])\b"), if newer { "' $1" } else { "$0" }),
+        (pick(regex!(r#"([^.])\.([\])}>"'»”’ ]*)\s*$"#), regex!(r#"([^.])\.([\])}>"']*)\s*$"#)), "$1 . $2 "),
         (regex!(r"([:,])(\D|$)"), " $1 $2"),
-        (regex!(r"\.{2,}|--|[;@#$%&?!*\[\](){}<>»”’\x{2012}-\x{2015}]"), " $0 "),
+        (
+            pick(
+                regex!(r"\.{2,}|--|[;@#$%&?!*\[\](){}<>»”’\x{2012}-\x{2015}]"),
+                regex!(r"\.{3}|--|[;@#$%&?!\[\](){}<>]"),
+            ),
+            " $0 ",
+        ),
         (regex!(r#"''|""#), " '' "),
         (regex!(r"\s+|$"), " "),
         (regex!(r"([^'])' "), "$1 ' "),

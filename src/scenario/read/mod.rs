@@ -29,6 +29,8 @@ pub enum Format {
     Jsonl,
     /// One row, whose column `document` is the whole JSON value.
     Document,
+    /// The same for YAML.
+    Yaml,
     Parquet,
     Xlsx,
     /// One row, whose column `text` is the whole file.
@@ -105,6 +107,7 @@ pub fn rows(path: &Path, bytes: &[u8], format: Option<Format>, columns: Option<&
         Format::Jsonl => return json::lines(&text()?),
         Format::Parquet => return parquet::rows(&bytes),
         Format::Document => return single("document", json::parse(&text()?).map_err(bad_input)?),
+        Format::Yaml => return single("document", serde_saphyr::from_str(&text()?).map_err(bad_input)?),
         Format::Text => return single("text", text()?.into()),
         Format::Xlsx => refuse!("a workbook is read through [table], not through [[sources]]"),
         Format::Csv => delimited::Split::new(&text()?, b',', true).checked()?,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use parquet::errors::ParquetError;
-use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
 use parquet::record::Field;
 use serde_json::{Map, Value};
 
@@ -11,17 +11,20 @@ use super::Row;
 use crate::error::bad_input;
 
 pub fn rows(bytes: &[u8]) -> Result<Vec<Row>> {
-    let read = || -> Result<Vec<Row>, ParquetError> {
-        let reader = SerializedFileReader::new(bytes::Bytes::copy_from_slice(bytes))?;
-        reader
+    let mut rows = Vec::new();
+    for_each_row(bytes::Bytes::copy_from_slice(bytes), |cells| rows.push(Row::numbered(rows.len(), cells)))?;
+    Ok(rows)
+}
+
+pub fn for_each_row(file: impl ChunkReader + 'static, mut take: impl FnMut(Map<String, Value>)) -> Result<()> {
+    let read = || -> Result<(), ParquetError> {
+        SerializedFileReader::new(file)?
             .get_row_iter(None)?
-            .enumerate()
-            .map(|(index, record)| Ok(Row::numbered(index, cells(&record?))))
-            .collect()
+            .try_for_each(|record| record.map(|record| take(cells(&record))))
     };
     // The reader panics on some damaged files and unusual column types.
-    let rows = crate::cli::without_panic(read).and_then(|rows| rows.map_err(|error| error.to_string()));
-    rows.map_err(|error| bad_input(format!("it is cut off, damaged or not Parquet: {error}")))
+    let outcome = crate::cli::without_panic(read).and_then(|outcome| outcome.map_err(|error| error.to_string()));
+    outcome.map_err(|error| bad_input(format!("it is cut off, damaged or not Parquet: {error}")))
 }
 
 fn cells(record: &parquet::record::Row) -> Map<String, Value> {

@@ -92,6 +92,7 @@ pub struct Roles {
     pub twins: Vec<Column>,
     pub twin_references: Vec<Column>,
     pub predictions: Option<Column>,
+    pub ratings: Vec<Column>,
 }
 
 /// Hands out each column once.
@@ -173,6 +174,7 @@ impl Roles {
             twins: claims.all_named("--twins", &table.twins)?,
             twin_references: claims.all_named("--twin-references", &table.twin_references)?,
             predictions: claims.all_named("--predictions", &table.predictions)?.pop(),
+            ratings: claims.all_named("--ratings", &table.ratings)?,
             group: claims.all_named("--group", &table.group)?.pop(),
             ..Self::default()
         };

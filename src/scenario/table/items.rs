@@ -165,6 +165,10 @@ impl<'a> Item<'a> {
         }
         instance.group = roles.group.as_ref().map(text).transpose()?.filter(|group| !group.is_empty());
         instance.prediction = roles.predictions.as_ref().map(text).transpose()?;
+        instance.position = index;
+        if !roles.ratings.is_empty() {
+            instance.extra.insert("ratings".into(), roles.ratings.iter().map(text).collect::<Result<_>>()?);
+        }
         Ok(Self { row, instance, choices, answers, twins })
     }
 }

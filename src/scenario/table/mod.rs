@@ -53,6 +53,10 @@ pub struct Table {
     /// Score the outputs in this column instead of running a model
     #[arg(long, value_name = "COLUMN")]
     pub predictions: Option<String>,
+    /// For each --rubric, the column with people's ratings of --predictions, to check the judge against
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "predictions")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ratings: Vec<String>,
     /// The workbook's sheet
     #[arg(long, value_name = "NAME")]
     pub sheet: Option<String>,
@@ -98,6 +102,6 @@ impl Table {
                 (Some(roles), instances, skipped)
             }
         };
-        Ok(Reading { data: Data { instances, files, skipped, caveat: None }, roles })
+        Ok(Reading { data: Data { instances, files, skipped, ..Data::default() }, roles })
     }
 }

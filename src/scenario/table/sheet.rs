@@ -25,7 +25,7 @@ pub fn read(table: &Table, format: Format, bytes: &[u8]) -> Result<Records> {
     let rows = match format {
         Format::Csv | Format::Tsv | Format::Text => return delimited(table, format, text()?),
         Format::Xlsx => return from_workbook(table, workbook::sheets(bytes)?),
-        Format::Json | Format::Document => json::records(&text()?)?,
+        Format::Json | Format::Document | Format::Yaml => json::records(&text()?)?,
         Format::Jsonl => json::lines(&text()?)?,
         Format::Parquet => parquet::rows(bytes)?,
     };

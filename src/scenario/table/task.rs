@@ -12,6 +12,7 @@ use super::{Reading, Table};
 use crate::adapt::{Method, Prompt};
 use crate::error::refuse;
 use crate::metrics::{Family, is_number, label_key};
+use crate::scenario::catalogue::find_rubric;
 use crate::scenario::template::literal;
 use crate::scenario::{Instance, Metrics, Split};
 use crate::text::{read_text, words};
@@ -67,6 +68,9 @@ pub struct FileOptions {
     /// A regular expression whose first group is the answer within an output
     #[arg(long, value_name = "REGEX", help_heading = "Prompts and metrics")]
     pub extract: Option<String>,
+    /// A rubric for --judge to score each output by; repeat for several
+    #[arg(long = "rubric", value_name = "NAME|FILE", help_heading = "Prompts and metrics")]
+    pub rubrics: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -102,6 +106,14 @@ impl FileOptions {
             metrics.accuracy = self.metrics.clone();
         }
         metrics.extract = self.extract.clone().or(metrics.extract.take());
+        for name in &self.rubrics {
+            metrics.add_rubric(find_rubric(name, Path::new(""))?);
+        }
+        // What the user asks for by name is measured, even where there are no right answers.
+        let is_asked = !self.rubrics.is_empty() || !self.metrics.is_empty();
+        if is_asked && metrics.not_applicable.remove(&Family::Accuracy).is_some() && self.metrics.is_empty() {
+            metrics.accuracy = metrics.rubrics.iter().map(|rubric| rubric.name.clone()).collect();
+        }
         Ok(())
     }
 

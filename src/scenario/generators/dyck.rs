@@ -1,37 +1,15 @@
-//! Sources whose rows are computed.
+//! Balanced brackets with their last closers cut off, from the same draws as HELM's.
 
-use anyhow::Result;
-use serde::Deserialize;
-use serde_json::{Map, Value};
-
-use super::Split;
-use super::template::Variables;
-use crate::error::refuse;
+use super::{Rows, Split, row};
 use crate::random::{NumPy, Python, Random};
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Generator {
-    /// Columns `input` and `output`; reads the parameter `num_parenthesis_pairs`.
-    Dyck,
-}
-
-impl Generator {
-    pub fn rows(self, variables: &Variables) -> Result<Vec<(Split, Map<String, Value>)>> {
-        let pairs = variables.get("num_parenthesis_pairs").and_then(|pairs| pairs.to_string().parse().ok());
-        match (self, pairs) {
-            (Self::Dyck, Some(pairs @ 1..=4)) => {
-                Ok(Dyck { pairs, python: Python::new(42), numpy: NumPy::new(42) }.rows())
-            }
-            (Self::Dyck, _) => refuse!("the dyck generator needs a parameter `num_parenthesis_pairs` from 1 to 4"),
-        }
-    }
-}
 
 const OPENERS: &[u8] = b"([{<";
 const CLOSERS: &[u8] = b")]}>";
 
-/// Balanced brackets with their last closers cut off, from the same draws as HELM's.
+pub fn rows(pairs: usize) -> Rows {
+    Dyck { pairs, python: Python::new(42), numpy: NumPy::new(42) }.rows()
+}
+
 struct Dyck {
     pairs: usize,
     python: Python,
@@ -39,18 +17,17 @@ struct Dyck {
 }
 
 impl Dyck {
-    fn rows(mut self) -> Vec<(Split, Map<String, Value>)> {
+    fn rows(mut self) -> Rows {
         let spaced =
             |symbols: &[u8]| symbols.iter().map(|&symbol| char::from(symbol).to_string()).collect::<Vec<_>>().join(" ");
-        let mut rows: Vec<(Split, Map<String, Value>)> = Vec::new();
+        let mut rows: Rows = Vec::new();
         for (split, total, shortest, longest) in [(Split::Train, 3, 4, 50), (Split::Test, 503, 52, 100)] {
             while rows.len() < total {
                 let word = self.expand(0, longest);
                 let Some(prefix) = (word.len() >= shortest).then(|| self.cut(&word)).flatten() else { continue };
-                let input = Value::from(spaced(prefix));
+                let input = spaced(prefix);
                 if rows.iter().all(|(_, row)| row["input"] != input) {
-                    let output = spaced(&closers(prefix)).into();
-                    rows.push((split, Map::from_iter([("input".into(), input), ("output".into(), output)])));
+                    rows.push((split, row(input, spaced(&closers(prefix)))));
                 }
             }
         }

@@ -1,0 +1,49 @@
+//! `hepta download`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+
+use super::Output;
+use super::selection::Selection;
+use crate::error::refuse;
+use crate::files::create_folder;
+use crate::run::NotRun;
+
+#[derive(clap::Args)]
+#[command(mut_arg("data", |data| data.required(true).help("The folder to fill")))]
+pub struct Arguments {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Arguments {
+    pub fn run(mut self, output: Output) -> Result<()> {
+        self.selection.scenarios.fills = true;
+        let Selection { scenarios, scorers, engine, .. } = &self.selection;
+        let Some(folder) = &scenarios.data else { refuse!("--data names the folder to fill") };
+        create_folder(folder)?;
+        let (hub, choices) = (scenarios.hub(engine), self.selection.choices()?);
+        let prepared = self.selection.prepare(&hub, |_| None)?;
+        for choice in choices.into_iter().filter(|_| prepared.plans.iter().any(|plan| plan.predictions().is_none())) {
+            if Path::new(choice.source()).exists() || choice.source().starts_with("ollama:") {
+                eprintln!("warning: {} is not from the hub, so it is not copied; carry it too", choice.source());
+            }
+            // The template is fetched whatever --chat says, since a later run may say otherwise.
+            choice.with_any_chat().identify(&hub)?;
+        }
+        let opened = scorers.open_models(&prepared.plans, &hub, engine, true);
+        let bytes = hub.carry_fetched()?;
+        opened?;
+        let (runs, folder) = (prepared.plans.len(), folder.display());
+        writeln!(output, "{folder} holds the data of {runs} runs, and {} of models for them.", HumanBytes(bytes))?;
+        writeln!(
+            output,
+            "Give `hepta run` the same flags to use it with no network.{}",
+            NotRun::list(&prepared.not_run)
+        )?;
+        output.flush()?;
+        NotRun::verdict(&prepared.not_run)
+    }
+}

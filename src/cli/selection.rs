@@ -1,0 +1,102 @@
+//! The flags that say what to evaluate and with what, resolved to plans. Several commands share them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hepta_models::Hub;
+
+use super::entries::{EntryFlags, Loaded};
+use super::model::{EngineFlags, ModelChoice};
+use super::scorers::ScorerFlags;
+use crate::error::refuse;
+use crate::metrics::Family;
+use crate::perturb::{Perturbation, WordLists};
+use crate::run::{NotRun, Options, Plan};
+use crate::scenario::{Scenario, Suite};
+
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const DEFAULT_SUITE: &str = "starter";
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// A scenario such as mmlu:subject=anatomy, a scenario file, or a data file [default: the starter suite]
+    #[arg(value_name = "ENTRY")]
+    pub entries: Vec<String>,
+    /// A built-in suite, or a suite file
+    #[arg(long, value_name = "NAME|FILE")]
+    pub suite: Option<String>,
+    /// A hub id, folder or GGUF file, then any ,name= ,adapter= ,file= ,dtype= or ,chat=; repeat for several [default: SmolLM2-135M-Instruct]
+    #[arg(long = "model", value_name = "M")]
+    pub models: Vec<String>,
+    /// Measure only these families [default: all that apply]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub families: Vec<Family>,
+    /// Perturbations, or all or none; `hepta list perturbations` names them
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "default")]
+    perturbations: Vec<String>,
+    /// A folder of word lists that replace the built-in ones of the same names
+    #[arg(long, value_name = "DIR")]
+    word_lists: Option<PathBuf>,
+    #[command(flatten)]
+    pub scenarios: EntryFlags,
+    #[command(flatten)]
+    pub scorers: ScorerFlags,
+    #[command(flatten)]
+    pub engine: EngineFlags,
+}
+
+pub struct Prepared {
+    pub options: Options,
+    pub lists: WordLists,
+    pub plans: Vec<Plan>,
+    pub not_run: Vec<NotRun>,
+}
+
+impl Selection {
+    pub fn choices(&self) -> Result<Vec<ModelChoice>> {
+        self.engine.choose_all(&if self.models.is_empty() { vec![DEFAULT_MODEL.into()] } else { self.models.clone() })
+    }
+
+    /// A scenario that is `forbidden` is an error, unless a suite named it.
+    pub fn prepare(&self, hub: &Hub, forbidden: impl Fn(&Scenario) -> Option<&'static str>) -> Result<Prepared> {
+        let (here, named) = (Path::new(""), self.suite.as_deref().or(self.entries.is_empty().then_some(DEFAULT_SUITE)));
+        let suite = named.map(|name| Suite::find(name, here)).transpose()?;
+        let options = Options {
+            max_instances: self
+                .scenarios
+                .max_instances
+                .map(usize::from)
+                .or(suite.as_ref().and_then(|suite| suite.max_instances)),
+            families: self.families.clone(),
+            perturbations: Perturbation::parse_all(self.perturbations.iter().map(String::as_str))?,
+            seed: self.scenarios.seed,
+            ..Options::default()
+        };
+        let listed = suite.map(|suite| suite.entries()).transpose()?.unwrap_or_default();
+        let scenarios = self.scenarios.resolve_with_suite(&listed, &self.entries)?;
+        if scenarios.is_empty() {
+            refuse!("the suite has no entries");
+        }
+        let (lists, mut allowed, mut left_out) = (WordLists::load(self.word_lists.as_deref())?, Vec::new(), Vec::new());
+        for scenario in scenarios {
+            match forbidden(&scenario) {
+                None => allowed.push(scenario),
+                Some(reason) if !scenario.in_suite => refuse!("{}: {reason}", scenario.entry),
+                Some(reason) => {
+                    left_out.push(NotRun { entry: scenario.entry, model: None, reason: reason.into(), failed: false })
+                }
+            }
+        }
+        let Loaded { ready, mut not_run } = self.scenarios.load(allowed, hub)?;
+        not_run.extend(left_out);
+        if ready.is_empty() {
+            refuse!("no entry of the suite can be run{}", NotRun::list(&not_run));
+        }
+        if !not_run.is_empty() {
+            eprintln!("warning: the suite goes on without {} of its runs, which are named at the end", not_run.len());
+        }
+        let plans =
+            ready.into_iter().map(|(scenario, data)| Plan::new(scenario, data, &options)).collect::<Result<_>>()?;
+        Ok(Prepared { options, lists, plans, not_run })
+    }
+}
