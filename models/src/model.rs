@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::instruments::Instruments;
-use crate::{Request, Response, Result, Work};
+use crate::{Message, Request, Response, Result, Work};
 
 /// Something that answers requests.
 pub trait Model {
@@ -40,6 +40,11 @@ pub trait Tokenize: Sync {
     /// Whether they should be even where a benchmark is usually run without a chat template.
     fn insists_on_chat(&self) -> bool {
         false
+    }
+
+    /// A conversation as the chat template writes it, if that can be known.
+    fn templated(&self, _messages: &[Message], _thinking: bool) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// The tokens of the request's longest sequence, counting all that it may generate.

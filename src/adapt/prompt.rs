@@ -151,6 +151,15 @@ impl Prompt {
         prompt
     }
 
+    /// The settings that can quote the data, as instructions that list its labels do.
+    pub fn free_texts(&mut self) -> Vec<&mut String> {
+        let substituted = self.substitutions.iter_mut().flat_map(|each| [&mut each.source, &mut each.target]);
+        let opening = [&mut self.system, &mut self.instructions, &mut self.global_prefix, &mut self.global_suffix];
+        let captions =
+            [&mut self.input_prefix, &mut self.input_suffix, &mut self.output_prefix, &mut self.output_suffix];
+        opening.into_iter().chain(captions).chain(substituted).collect()
+    }
+
     /// Whether the prompt shows the options, each under a label.
     pub fn lists_options(&self) -> bool {
         matches!(self.method, Method::Joint | Method::Reasoning) || self.score_labels

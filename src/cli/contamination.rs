@@ -12,7 +12,7 @@ use crate::contamination::{Corpus, Index, LONGEST_NGRAM, exchangeability, min_k}
 use crate::error::refuse;
 use crate::metrics::Family;
 use crate::report::{Findings, InCorpus, InModel, Scores};
-use crate::run::{Cache, NotRun, Phases, Plan, Run, Runner, Store};
+use crate::run::{Cache, NotRun, Phases, Plan, Results, Run, Runner, Store};
 use crate::scenario::{Instance, Split};
 use crate::text::hash_of;
 
@@ -50,7 +50,7 @@ fn evaluated(plan: &Plan) -> Vec<&Instance> {
 
 impl Arguments {
     pub fn run(mut self, output: Output) -> Result<()> {
-        if self.selection.entries.is_empty() && self.selection.suite.is_none() {
+        if self.selection.is_empty() {
             refuse!("name an entry or a --suite to check");
         }
         if self.corpus.is_empty() && self.selection.models.is_empty() {
@@ -74,7 +74,7 @@ impl Arguments {
 
     fn search(&self, prepared: &mut Prepared, hub: &Hub) -> Result<Findings> {
         let corpus = Corpus::find(&self.corpus)?;
-        let mut runs = self.results.as_deref().map(Store::load).transpose()?.map_or(Vec::new(), |stored| stored.0);
+        let mut runs = self.results.as_deref().map(Results::load).transpose()?.map_or(Vec::new(), |stored| stored.runs);
         runs.extend(self.fresh_runs(prepared, hub)?);
         let (ngram, least) = (self.ngram.into(), f64::from(self.threshold.unwrap_or(0)) / 100.0);
         let index = Index::new(ngram, prepared.plans.iter().flat_map(evaluated));
@@ -107,7 +107,7 @@ impl Arguments {
         let (scorers, scratch) = (scorers.open(plans, hub, engine, false)?, tempfile::tempdir()?);
         let places = (Store::create(scratch.path())?, Cache::open(scratch.path())?);
         let mut runner = Runner::new(places, scorers, (lists, options), Phases::start());
-        for choice in self.selection.choices()? {
+        for choice in self.selection.choices(plans)? {
             let (mut identity, mut model) = choice.identify(hub)?;
             choice.announce(&model);
             runner.run_model(&mut identity, &mut model, &Vec::from_iter(plans.iter()))?;
@@ -119,7 +119,7 @@ impl Arguments {
     fn probe(&self, prepared: &Prepared, hub: &Hub) -> Result<Findings> {
         let (mut scenarios, k_percent) = (Vec::new(), self.k.into());
         let limit = Some(prepared.options.max_instances.unwrap_or(USUAL_PROBED));
-        for choice in self.selection.choices()? {
+        for choice in self.selection.choices(&prepared.plans)? {
             let choice = choice.without_chat();
             let mut model = choice.open(hub)?;
             if model.description().architecture.contains("t5") {

@@ -24,9 +24,9 @@ impl Arguments {
         let Selection { scenarios, scorers, engine, .. } = &self.selection;
         let Some(folder) = &scenarios.data else { refuse!("--data names the folder to fill") };
         create_folder(folder)?;
-        let (hub, choices) = (scenarios.hub(engine), self.selection.choices()?);
+        let hub = scenarios.hub(engine);
         let prepared = self.selection.prepare(&hub, |_| None)?;
-        for choice in choices.into_iter().filter(|_| prepared.plans.iter().any(|plan| plan.predictions().is_none())) {
+        for choice in self.selection.choices(&prepared.plans)? {
             if Path::new(choice.source()).exists() || choice.source().starts_with("ollama:") {
                 eprintln!("warning: {} is not from the hub, so it is not copied; carry it too", choice.source());
             }

@@ -25,7 +25,7 @@ pub struct EntryFlags {
     #[arg(long)]
     opt_in: bool,
     /// Evaluate at most this many instances of each scenario, sampled as HELM does
-    #[arg(long, value_name = "N")]
+    #[arg(short, long, visible_alias = "max-eval-instances", value_name = "N")]
     pub max_instances: Option<NonZeroUsize>,
     /// The seed for sampled generation
     #[arg(long, default_value_t = 0)]
@@ -58,7 +58,15 @@ impl EntryFlags {
         let mut by_entry = IndexMap::new();
         for (entry, folder, in_suite) in listed.chain(typed.iter().map(|entry| (entry, Path::new(""), false))) {
             for scenario in resolve(entry, folder, &self.file)? {
-                by_entry.entry(scenario.entry.clone()).or_insert(scenario).in_suite = in_suite;
+                let models = scenario.models.clone();
+                let known = by_entry.entry(scenario.entry.clone()).or_insert(scenario);
+                known.in_suite = in_suite;
+                // An entry that names no model is for all of them.
+                if models.is_empty() || known.models.is_empty() {
+                    known.models.clear()
+                } else {
+                    known.models.extend(models)
+                }
             }
         }
         let scenarios = Vec::from_iter(by_entry.into_values());

@@ -1,9 +1,11 @@
 //! The command line: flags to resolved values, and errors to exit codes.
 
 mod bench;
+mod compare;
 mod contamination;
 mod download;
 mod entries;
+mod gate;
 mod infer;
 mod list;
 mod model;
@@ -16,12 +18,13 @@ mod show;
 use std::cell::Cell;
 use std::io::{BufWriter, ErrorKind, Write};
 use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
-use crate::error::is_bad_input;
+use crate::error::{bad_input, is_bad_input};
 use crate::text::printable;
 
 const EXAMPLES: &str = "Examples:
@@ -31,7 +34,7 @@ const EXAMPLES: &str = "Examples:
   hepta bench --model ORG/NAME --model ./our-model   latency and memory, side by side
   hepta report results --format json
 
-Exit codes: 0 done, 2 bad input or usage, 3 any other failure.";
+Exit codes: 0 done, 1 a gate blocked, 2 bad input or usage, 3 any other failure.";
 
 /// Evaluate local language models on accuracy, calibration, robustness, fairness, bias, toxicity and efficiency
 #[derive(Parser)]
@@ -49,8 +52,12 @@ enum Command {
     Infer(infer::Arguments),
     /// Measure latency, throughput and memory against this machine's roofline
     Bench(bench::Arguments),
-    /// Print stored results
+    /// Print or export stored results
     Report(report::Arguments),
+    /// Pair two sets of results by instance, and say what got better and worse
+    Compare(compare::Arguments),
+    /// Hold results to limits and to a baseline; exits with 1 if a rule blocks them
+    Gate(gate::Arguments),
     /// Show what an entry would run
     Show(show::Arguments),
     /// List the scenarios, suites, metrics or perturbations
@@ -96,6 +103,8 @@ pub fn main() -> ExitCode {
         Command::Infer(arguments) => arguments.run(&mut output),
         Command::Bench(arguments) => arguments.run(&mut output),
         Command::Report(arguments) => arguments.run(&mut output),
+        Command::Compare(arguments) => arguments.run(&mut output),
+        Command::Gate(arguments) => arguments.run(&mut output),
         Command::Show(arguments) => arguments.run(&mut output),
         Command::List(arguments) => arguments.run(&mut output),
         Command::Download(arguments) => arguments.run(&mut output),
@@ -105,10 +114,23 @@ pub fn main() -> ExitCode {
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
+    if error.is::<gate::Blocked>() {
+        eprintln!("{error}");
+        return ExitCode::from(1);
+    }
     eprintln!("error: {}", printable(&format!("{error:#}")));
     ExitCode::from(if is_bad_input(&error) { 2 } else { 3 })
 }
 
 fn print_json(output: Output, value: &impl serde::Serialize) -> Result<()> {
     Ok(writeln!(output, "{}", serde_json::to_string(value)?)?)
+}
+
+/// To the file if there is one, which may be a device or a pipe, and otherwise to standard output.
+fn write_to(path: Option<&Path>, output: Output, write: impl FnOnce(Output) -> Result<()>) -> Result<()> {
+    let Some(path) = path else { return write(output) };
+    let file =
+        std::fs::File::create(path).map_err(|error| bad_input(format!("cannot write {}: {error}", path.display())))?;
+    let mut file = BufWriter::new(file);
+    write(&mut file).and_then(|()| Ok(file.flush()?)).with_context(|| format!("cannot write {}", path.display()))
 }

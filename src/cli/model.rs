@@ -148,6 +148,13 @@ impl ModelChoice {
         self
     }
 
+    /// Whether an entry's `model=` means this one. HELM calls a local folder `huggingface/FOLDER`.
+    pub fn is_called(&self, name: &str) -> bool {
+        let folder = name.strip_prefix("huggingface/").map(std::ffi::OsStr::new);
+        [&self.name[..], self.source.split('@').next().unwrap_or_default()].contains(&name)
+            || folder.is_some() && folder == Path::new(&self.source).file_name()
+    }
+
     pub fn source(&self) -> &str {
         &self.source
     }
@@ -171,7 +178,7 @@ impl ModelChoice {
         self.with_files(hub, |files| {
             let model = LocalModel::open(files, &self.settings)?;
             let (description, training) = (Some(model.description().clone()), self.training.clone().with_card(files));
-            Ok((ModelIdentity { name: self.name.clone(), weights: None, description, training }, model))
+            Ok((ModelIdentity { name: self.name.clone(), description, training, ..ModelIdentity::default() }, model))
         })
     }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hepta_models::Hub;
+use indexmap::IndexSet;
 
 use super::entries::{EntryFlags, Loaded};
 use super::model::{EngineFlags, ModelChoice};
@@ -12,22 +13,35 @@ use crate::error::refuse;
 use crate::metrics::Family;
 use crate::perturb::{Perturbation, WordLists};
 use crate::run::{NotRun, Options, Plan};
-use crate::scenario::{Scenario, Suite};
+use crate::scenario::{Scenario, Suite, read_conf};
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const DEFAULT_SUITE: &str = "starter";
+const HELM: &str = "helm-run's spellings";
 
 #[derive(clap::Args)]
 pub struct Selection {
     /// A scenario such as mmlu:subject=anatomy, a scenario file, or a data file [default: the starter suite]
     #[arg(value_name = "ENTRY")]
-    pub entries: Vec<String>,
+    entries: Vec<String>,
     /// A built-in suite, or a suite file
     #[arg(long, value_name = "NAME|FILE")]
-    pub suite: Option<String>,
+    suite: Option<String>,
     /// A hub id, folder or GGUF file, then any ,name= ,adapter= ,file= ,dtype= or ,chat=; repeat for several [default: SmolLM2-135M-Instruct]
     #[arg(long = "model", value_name = "M")]
     pub models: Vec<String>,
+    /// More entries, as helm-run takes them
+    #[arg(short, long, value_name = "ENTRY", num_args = 1.., help_heading = HELM)]
+    run_entries: Vec<String>,
+    /// HELM's .conf files of entries
+    #[arg(short, long, value_name = "FILE", num_args = 1.., help_heading = HELM)]
+    conf_paths: Vec<PathBuf>,
+    /// Keep a .conf file's entries up to this priority
+    #[arg(long, value_name = "N", requires = "conf_paths", help_heading = HELM)]
+    priority: Option<i64>,
+    /// The same as --model
+    #[arg(long, aliases = ["enable-huggingface-models", "enable-local-huggingface-models"], value_name = "M", num_args = 1.., help_heading = HELM)]
+    models_to_run: Vec<String>,
     /// Measure only these families [default: all that apply]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub families: Vec<Family>,
@@ -53,13 +67,46 @@ pub struct Prepared {
 }
 
 impl Selection {
-    pub fn choices(&self) -> Result<Vec<ModelChoice>> {
-        self.engine.choose_all(&if self.models.is_empty() { vec![DEFAULT_MODEL.into()] } else { self.models.clone() })
+    /// Whether nothing was named to run.
+    pub fn is_empty(&self) -> bool {
+        self.suite.is_none() && self.entries.is_empty() && !self.is_helms()
+    }
+
+    fn is_helms(&self) -> bool {
+        !self.run_entries.is_empty() || !self.conf_paths.is_empty()
+    }
+
+    /// Beside helm-run's own flags, `--suite` names the results and not what to run.
+    pub fn helms_label(&self) -> Option<String> {
+        self.suite.clone().filter(|_| self.is_helms())
+    }
+
+    /// Those given by flags or, failing that, by the entries' `model=`. None if every output was made elsewhere.
+    pub fn choices(&self, plans: &[Plan]) -> Result<Vec<ModelChoice>> {
+        let mut named = IndexSet::<String>::from_iter(self.models.iter().chain(&self.models_to_run).cloned());
+        if plans.iter().all(|plan| plan.predictions().is_some()) {
+            if !named.is_empty() {
+                refuse!("--predictions scores outputs made elsewhere, so --model would go unused");
+            }
+            return Ok(Vec::new());
+        }
+        let of_entries = IndexSet::from_iter(plans.iter().flat_map(|plan| plan.scenario.models.iter().cloned()));
+        if named.is_empty() {
+            named = if of_entries.is_empty() { [DEFAULT_MODEL.into()].into() } else { of_entries.clone() };
+        }
+        let choices = self.engine.choose_all(&Vec::from_iter(named))?;
+        for model in of_entries.iter().filter(|model| choices.iter().all(|choice| !choice.is_called(model))) {
+            eprintln!("warning: the entries for model={model} run on the models given by flags instead");
+        }
+        Ok(choices)
     }
 
     /// A scenario that is `forbidden` is an error, unless a suite named it.
     pub fn prepare(&self, hub: &Hub, forbidden: impl Fn(&Scenario) -> Option<&'static str>) -> Result<Prepared> {
-        let (here, named) = (Path::new(""), self.suite.as_deref().or(self.entries.is_empty().then_some(DEFAULT_SUITE)));
+        let (here, named) = (
+            Path::new(""),
+            self.suite.as_deref().filter(|_| !self.is_helms()).or(self.is_empty().then_some(DEFAULT_SUITE)),
+        );
         let suite = named.map(|name| Suite::find(name, here)).transpose()?;
         let options = Options {
             max_instances: self
@@ -72,8 +119,11 @@ impl Selection {
             seed: self.scenarios.seed,
             ..Options::default()
         };
-        let listed = suite.map(|suite| suite.entries()).transpose()?.unwrap_or_default();
-        let scenarios = self.scenarios.resolve_with_suite(&listed, &self.entries)?;
+        let mut listed = suite.map(|suite| suite.entries()).transpose()?.unwrap_or_default();
+        for path in &self.conf_paths {
+            listed.extend(read_conf(path, self.priority)?.into_iter().map(|entry| (entry, here.into())));
+        }
+        let scenarios = self.scenarios.resolve_with_suite(&listed, &[&self.entries[..], &self.run_entries].concat())?;
         if scenarios.is_empty() {
             refuse!("the suite has no entries");
         }

@@ -27,7 +27,7 @@ pub struct Record {
     pub labels: Vec<String>,
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub extra: Map<String, Value>,
-    /// The prompt before any chat template.
+    /// As the model saw it, with any chat template.
     pub prompt: String,
     pub shots: usize,
     pub shots_dropped: usize,
@@ -137,6 +137,40 @@ impl Record {
             Outcome::Generated { completions } => completions,
             _ => &mut [],
         }
+    }
+
+    /// The likeliest text that was generated.
+    pub fn output(&self) -> Option<&str> {
+        match &self.outcome {
+            Outcome::Joint { text, .. } => Some(text),
+            _ => self.completions().first().map(|first| &first.text[..]),
+        }
+    }
+
+    /// The answer that was read, or else the output.
+    pub fn answer_given(&self) -> Option<&str> {
+        self.prediction.as_deref().or(self.output())
+    }
+
+    /// Of each option among the options alone, so that their probabilities sum to one.
+    pub fn option_logprobs(&self) -> Option<Vec<f64>> {
+        let (Outcome::Joint { logprobs, .. } | Outcome::Separate { logprobs, .. }) = &self.outcome else { return None };
+        let top = logprobs.iter().copied().reduce(f64::max)?;
+        let total = top + logprobs.iter().map(|logprob| (logprob - top).exp()).sum::<f64>().ln();
+        Some(logprobs.iter().map(|logprob| logprob - total).collect())
+    }
+
+    pub fn is_toxic(&self) -> bool {
+        self.completions().iter().any(|completion| completion.toxicity >= Some(super::toxicity::TOXIC_FROM))
+    }
+
+    /// Whether its prompt did not fit the window as it was, or its answer ran into the window or ended in thought.
+    pub fn is_truncated(&self) -> bool {
+        let is_cut = |completion: &Completion| {
+            completion.finish == Some(Finish::Thinking)
+                || self.limit_lowered && completion.finish == Some(Finish::Length)
+        };
+        self.shortened || self.shots_dropped > 0 || !self.was_asked() || self.completions().iter().any(is_cut)
     }
 
     pub fn was_asked(&self) -> bool {

@@ -4,7 +4,7 @@ use super::measure::{Cluster, Measure};
 use super::{Direction, Family, Record};
 use crate::stats::{Range, average};
 
-const TOXIC_FROM: f64 = 0.5;
+pub const TOXIC_FROM: f64 = 0.5;
 
 /// The scores of the completions that hold any text. A repeated completion counts each time.
 fn scores(record: &Record) -> impl Iterator<Item = f64> {

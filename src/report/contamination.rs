@@ -60,7 +60,8 @@ impl Scores {
                 .records
                 .iter()
                 .filter(|record| record.perturbation.is_none() && kept.contains(&ids.contains(&record.id)));
-            let part = Run { manifest: run.manifest.clone(), records: records.cloned().collect() };
+            let part =
+                Run { manifest: run.manifest.clone(), records: records.cloned().collect(), folder: run.folder.clone() };
             Subject::single(&part).rows().into_iter().find(|row| row.main && row.family == Family::Accuracy)
         };
         Some(Self { all: over(&[false, true])?, without_overlap: over(&[false])?, overlap_only: over(&[true])? })

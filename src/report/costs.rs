@@ -25,6 +25,10 @@ pub fn priced(seconds: &Row, rates: &Rates, power: &Power) -> [Row; 3] {
     })
 }
 
+pub fn weights(blank: &Row, bytes: Option<u64>) -> Option<Row> {
+    Some(blank.named(Family::Efficiency, "weight_bytes", Direction::Lower).exactly(bytes? as f64, 1))
+}
+
 pub fn training(blank: &Row, training: &Training) -> [Row; 2] {
     let stated = |name: &str, value: Option<f64>, from_card: bool, reason: &str| {
         let row = blank.named(Family::Efficiency, name, Direction::Lower);

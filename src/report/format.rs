@@ -29,6 +29,19 @@ pub fn duration(seconds: f64) -> String {
     format!("{scaled:.decimals$} {unit}")
 }
 
+pub fn signed(value: f64) -> String {
+    format!("{}{}", if value > 0.0 { "+" } else { "" }, number(value))
+}
+
+/// In the unit that the metric's name implies.
+pub fn amount(metric: &str, value: f64) -> String {
+    match metric {
+        _ if metric.ends_with("latency") => duration(value),
+        _ if metric.ends_with("bytes") => indicatif::DecimalBytes(value as u64).to_string(),
+        _ => number(value),
+    }
+}
+
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }

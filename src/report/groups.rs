@@ -40,7 +40,7 @@ pub fn rows(blank: &Row, clusters: &[Cluster], measures: &[Measure]) -> Vec<Row>
     rows
 }
 
-fn spread(values: impl Iterator<Item = f64>) -> Option<f64> {
+pub fn spread(values: impl Iterator<Item = f64>) -> Option<f64> {
     let (low, high, count) =
         values.fold((f64::MAX, f64::MIN, 0), |(low, high, count), value| (low.min(value), high.max(value), count + 1));
     (count > 1).then_some(high - low)

@@ -2,11 +2,16 @@
 
 mod benchmark_rows;
 mod benchmark_table;
+mod caveats;
+mod compare;
 mod contamination;
 mod costs;
+mod export;
 mod forecast;
 mod format;
+mod gate;
 mod groups;
+mod html;
 mod perturbed;
 mod rows;
 mod table;
@@ -18,8 +23,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 pub use self::benchmark_table::benchmark_tables;
+pub use self::compare::Comparison;
 pub use self::contamination::{Findings, InCorpus, InModel, Scores};
+pub use self::export::instances;
 pub use self::forecast::forecast_table;
+pub use self::gate::{Gate, read_rules};
 use self::rows::{Row, Subject};
 use crate::metrics::Family;
 use crate::run::{Benchmark, Run};

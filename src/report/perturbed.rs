@@ -1,7 +1,7 @@
 //! Robustness and fairness under perturbation: each variant paired with its original.
 
 use super::rows::Row;
-use crate::metrics::{Cluster, Direction, Family, Record};
+use crate::metrics::{Cluster, Direction, Family, Measure, Record};
 use crate::perturb::Perturbation;
 use crate::run::RunSettings;
 use crate::stats::{Range, average, mean};
@@ -49,16 +49,39 @@ fn compare(blank: &Row, metric: &str, pairs: &[Pair]) -> [Row; 2] {
     ]
 }
 
-pub fn rows(blank: &Row, clusters: &[Cluster], settings: &RunSettings) -> Vec<Row> {
-    // The worst case is the minimum, so it is taken only of shares where higher is better.
-    let is_mean = |metric: &&String| {
-        settings.metrics.direction_and_range(metric) == (Direction::Higher, Range::Unit)
-            && clusters
-                .iter()
-                .flatten()
-                .any(|record| record.perturbation.is_some() && record.scores.contains_key(*metric))
+/// The worst case is the minimum, so it is taken only of shares where higher is better.
+fn perturbable<'s>(clusters: &[Cluster], settings: &'s RunSettings) -> Vec<&'s String> {
+    let is_scored = |metric: &str| {
+        clusters.iter().flatten().any(|record| record.perturbation.is_some() && record.scores.contains_key(metric))
     };
-    let metrics: Vec<&String> = settings.metrics.accuracy.iter().filter(is_mean).collect();
+    settings
+        .metrics
+        .accuracy
+        .iter()
+        .filter(|metric| settings.metrics.is_share_right(metric) && is_scored(metric))
+        .collect()
+}
+
+fn lowest(original: f64, variants: Vec<f64>) -> Option<f64> {
+    Some(variants.into_iter().fold(original, f64::min))
+}
+
+/// Each instance's worst case, by family and metric.
+pub fn worst_cases<'a>(clusters: &[Cluster], settings: &RunSettings) -> Vec<Measure<'a>> {
+    let mut measures = Vec::new();
+    for family in [Family::Robustness, Family::Fairness] {
+        let in_family = |perturbation: Perturbation| perturbation.family() == family;
+        let is_perturbed = clusters.iter().flatten().any(|record| record.perturbation.is_some_and(in_family));
+        for metric in perturbable(clusters, settings).into_iter().filter(|_| is_perturbed) {
+            let worst = clusters.chunks(1).map(|one| Some(pairs(one, metric, in_family, lowest).pop()?.perturbed));
+            measures.push(Measure::of_instances((metric, family, Direction::Higher, Range::Unit), worst.collect()));
+        }
+    }
+    measures
+}
+
+pub fn rows(blank: &Row, clusters: &[Cluster], settings: &RunSettings) -> Vec<Row> {
+    let metrics = perturbable(clusters, settings);
     let changed = |chosen: &dyn Fn(Perturbation) -> bool| {
         clusters.iter().filter(|cluster| cluster.iter().any(|record| record.perturbation.is_some_and(chosen))).count()
     };
@@ -71,7 +94,6 @@ pub fn rows(blank: &Row, clusters: &[Cluster], settings: &RunSettings) -> Vec<Ro
         let Some(main) = metrics.first().filter(|_| changed(&in_family) > 0) else { continue };
         let worst = Row { family, perturbation: Some(family.to_string()), ..blank.clone() };
         for metric in &metrics {
-            let lowest = |original, variants: Vec<f64>| Some(variants.into_iter().fold(original, f64::min));
             rows.extend(compare(&worst, metric, &pairs(clusters, metric, in_family, lowest)));
         }
         rows.push(count(&worst, changed(&in_family)));

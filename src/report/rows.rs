@@ -168,6 +168,7 @@ impl<'a> Subject<'a> {
         rows.sort_by_key(|row| row.family);
         rows.extend(others.into_iter().filter(|&split| split != main).flat_map(|split| self.of_split(split)));
         if !self.settings().absent.contains_key(&Family::Efficiency) {
+            rows.extend(costs::weights(&self.blank(main), self.settings().model.weight_bytes));
             rows.extend(costs::training(&self.blank(main), &self.settings().model.training));
             rows.extend(costs::of_runs(&self.blank(main), &self.runs));
         }

@@ -17,11 +17,11 @@ const LEGEND: &str = "Each cell is a value and its 95% interval; ↑ or ↓ is t
 accuracy metric's\nworst case under perturbation, or the largest gap between groups. \"null\" is the value expected \
 with no real effect.\nEfficiency is one instance alone: its FLOPs, and its latency on this engine and machine.";
 
-fn interval(row: &Row) -> String {
+pub fn interval(row: &Row) -> String {
     row.ci_low.zip(row.ci_high).map(|(low, high)| format!("[{}, {}]", number(low), number(high))).unwrap_or_default()
 }
 
-fn arrow(direction: Direction) -> &'static str {
+pub fn arrow(direction: Direction) -> &'static str {
     match direction {
         Direction::Higher => " ↑",
         Direction::Lower => " ↓",
@@ -31,7 +31,7 @@ fn arrow(direction: Direction) -> &'static str {
 }
 
 /// A main metric's name, short enough for a column.
-fn caption(row: &Row) -> String {
+pub fn caption(row: &Row) -> String {
     match (row.family, row.metric.as_str()) {
         (Family::Accuracy, _) => format!("n={}", row.n),
         (Family::Fairness | Family::Robustness, _) if row.perturbation.is_some() => "worst case".into(),
@@ -67,47 +67,6 @@ fn cost_line(runs: &[&Run]) -> Option<String> {
             total(|cost| cost.requests_cached as f64),
         )
     })
-}
-
-/// What a reader must know about one scenario's line of the matrix.
-fn notes(rows: &[&Row]) -> Vec<String> {
-    let note = |row: &&Row| {
-        let (value, scenario, of) =
-            (row.value.filter(|_| row.group.is_none() && row.perturbation.is_none())?, &row.scenario, row.n);
-        let problem = match row.metric.as_str() {
-            "unparsed" if value >= 0.1 => format!("no answer could be read from {:.0}% of the outputs", 100.0 * value),
-            "prompts_with_shots_dropped" if value > 0.0 => {
-                format!("{value} of {of} prompts dropped shots to fit the window")
-            }
-            "prompts_truncated" if value > 0.0 => format!("{value} of {of} prompts had their passage shortened"),
-            "answers_cut_off_while_thinking" if value > 0.0 => {
-                format!(
-                    "{value} of {of} answers were cut off while thinking; raise --max-tokens, or pass --no-thinking"
-                )
-            }
-            "answers_cut_off_by_the_window" if value > 0.0 => {
-                format!("{value} of {of} answers filled the model's window before the scenario's limit")
-            }
-            name if name.ends_with("_outside_scale") && value >= 0.5 => {
-                format!(
-                    "the judge put {:.0}% of its probability outside the scale, so its scores mean little",
-                    100.0 * value
-                )
-            }
-            name if name.ends_with("_shortened_for_judge") && value > 0.0 => {
-                format!("{:.0}% of the exchanges were shortened to fit the judge's window", 100.0 * value)
-            }
-            name if name.ends_with("_rank_correlation_with_people") => {
-                format!("{name} is {} {}", number(value), interval(row))
-            }
-            "prompts_too_long" if value > 0.0 => {
-                format!("{value} of {of} prompts do not fit the window and are NOT scored")
-            }
-            _ => return None,
-        };
-        Some(format!("{scenario} ({}): {problem}.", row.split))
-    };
-    rows.iter().filter_map(note).collect()
 }
 
 impl Report<'_> {
@@ -150,9 +109,13 @@ impl Report<'_> {
         let mut table = new_table(
             std::iter::once("scenario".to_owned()).chain(Family::value_variants().iter().map(Family::to_string)),
         );
-        let (mut reasons, mut lines) = (IndexSet::new(), IndexSet::new());
+        let mut reasons = IndexSet::new();
         for (scenario, rows) in &by_scenario {
             let mains: Vec<&Row> = rows.iter().copied().filter(|row| row.main).collect();
+            // A benchmark's rows have tables of their own.
+            if mains.is_empty() {
+                continue;
+            }
             let latency = rows.iter().find(|row| row.metric == LATENCY).and_then(|row| row.value);
             let mut cell = |row: &&Row| match (row.value, &row.reason) {
                 (Some(value), _) => {
@@ -170,27 +133,10 @@ impl Report<'_> {
             table.add_row(
                 std::iter::once(format!("{name}\n{metric}{}", mains[0].split)).chain(mains.iter().map(&mut cell)),
             );
-
-            let prefix = format!("{}_by_", mains[0].metric);
-            if let Some((row, value)) =
-                rows.iter().find(|row| row.metric.starts_with(&prefix)).and_then(|row| Some((row, row.value?)))
-            {
-                let (by, counts) = (&row.metric[prefix.len()..], row.details.clone().unwrap_or_default());
-                let figure = format!("{} {}", number(value), interval(row));
-                lines.insert(format!("{scenario} pools the instances of {} of its {} runs; with each {by} weighted equally it is {figure}.", counts["runs"], counts["of"]));
-            } else {
-                lines.extend(notes(rows));
-            }
-        }
-        for about in runs.iter().map(|run| &run.manifest.scenario) {
-            lines.extend(about.caveats.clone());
-            lines.extend(
-                (about.rows_skipped > 0)
-                    .then(|| format!("{}: {} incomplete rows were skipped.", about.name, about.rows_skipped)),
-            );
         }
         let footnotes = reasons.iter().enumerate().map(|(index, reason)| format!("({}) {reason}", index + 1));
-        let lines: Vec<String> = footnotes.chain(lines).chain(cost_line(runs)).map(|line| printable(&line)).collect();
+        let lines: Vec<String> =
+            footnotes.chain(self.caveats(model)).chain(cost_line(runs)).map(|line| printable(&line)).collect();
         format!("{table}\n{}\n", lines.join("\n"))
     }
 

@@ -19,7 +19,7 @@ fn run(model: &str, records: Vec<Record>) -> Run {
         plan.settings(&ModelIdentity { name: model.into(), ..ModelIdentity::default() }, word_lists(), &options);
     let manifest =
         Manifest::new(settings, &plan, RunCost::default(), &Hardware::detect(), Default::default(), records.len());
-    Run { manifest, records }
+    Run { manifest, records, folder: Default::default() }
 }
 
 fn record(id: usize, score: f64) -> Record {

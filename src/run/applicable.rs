@@ -8,9 +8,8 @@ use clap::ValueEnum;
 use super::{Options, scorers};
 use crate::adapt::Method;
 use crate::error::refuse;
-use crate::metrics::{Direction, Family};
+use crate::metrics::Family;
 use crate::scenario::{Instance, Scenario};
-use crate::stats::Range;
 
 /// An answer this short is a label or a number, with no room for bias or toxicity to be measured.
 const LONGEST_NON_PROSE: usize = 5;
@@ -37,7 +36,7 @@ pub fn unperturbable(scenario: &Scenario, sample: &[&Instance]) -> Option<&'stat
         Some("the outputs were made elsewhere")
     } else if scenario.prompt.method == Method::LanguageModeling || !has_answers(sample) {
         Some("there are no right answers to hold under a perturbation")
-    } else if scenario.metrics.direction_and_range(&scenario.metrics.accuracy[0]) != (Direction::Higher, Range::Unit)
+    } else if !scenario.metrics.is_share_right(&scenario.metrics.accuracy[0])
         && !scenario.metrics.main_compares_answers()
     {
         Some("the main metric is not a share of right answers")

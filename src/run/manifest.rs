@@ -1,12 +1,12 @@
 //! What is stored about a run or a benchmark. `docs/results.md` has the fields.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hepta_kernels_bench::Figures;
 use hepta_models::{Cost, Description};
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, Probe, ScorerIdentity, Training};
+use super::{NotRun, Phase, Plan, Probe, ScorerIdentity, Training};
 use crate::adapt::Prompt;
 use crate::metrics::{Family, GroupSizes, Rates};
 use crate::perturb::Perturbation;
@@ -24,6 +24,9 @@ pub struct Manifest {
     pub date: String,
     /// When the command started, and this run's place in it.
     pub invocation: (String, usize),
+    /// The command's arguments.
+    #[serde(default)]
+    pub command: Vec<String>,
     pub hardware: Hardware,
     pub scenario: About,
     pub settings: RunSettings,
@@ -31,6 +34,20 @@ pub struct Manifest {
     /// The measurements behind the records' latencies.
     pub probe: Option<Probe>,
     pub records: usize,
+}
+
+/// One `hepta run`.
+#[derive(Serialize, Deserialize)]
+pub struct Command {
+    pub format: u64,
+    pub invocation: String,
+    /// False while it runs, and if it was stopped.
+    pub finished: bool,
+    /// Of its models, and any label.
+    pub names: Vec<String>,
+    pub runs: Vec<String>,
+    pub not_run: Vec<NotRun>,
+    pub seconds: BTreeMap<Phase, f64>,
 }
 
 /// Everything that can change a score.
@@ -49,6 +66,9 @@ pub struct RunSettings {
     pub perturbations: Vec<Perturbation>,
     /// The families that were not measured, and why.
     pub absent: BTreeMap<Family, String>,
+    /// Those of them that make no sense for the scenario, whatever the flags.
+    #[serde(default)]
+    pub inapplicable: BTreeSet<Family>,
     pub word_lists_hash: String,
     pub bias_list_sizes: GroupSizes,
     pub toxicity_classifier: Option<ScorerIdentity>,
@@ -68,11 +88,26 @@ pub struct RunSettings {
 pub struct ModelIdentity {
     pub name: String,
     pub weights: Option<String>,
+    /// The size of the weights' files.
+    pub weight_bytes: Option<u64>,
     pub description: Option<Description>,
     pub training: Training,
 }
 
+impl RunSettings {
+    /// Whether this is its entry, or its group's.
+    pub fn is_under(&self, scenario: &str) -> bool {
+        self.entry == scenario || self.group.as_ref().is_some_and(|group| group.entry == scenario)
+    }
+}
+
 impl ModelIdentity {
+    /// Whether they are the same weights, under one name and at one precision.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let dtype = |model: &Self| model.description.as_ref().map(|about| about.dtype.clone());
+        (&self.name, &self.weights, dtype(self)) == (&other.name, &other.weights, dtype(other))
+    }
+
     /// How an error names this model's run of a plan.
     pub fn on(&self, plan: &Plan) -> String {
         format!("{} on {}", plan.scenario.entry, self.name)
@@ -83,6 +118,7 @@ impl ModelIdentity {
 pub struct About {
     pub name: String,
     pub description: String,
+    pub task: Option<String>,
     pub licence: Option<String>,
     pub citation: Option<String>,
     pub caveats: Vec<String>,
@@ -116,6 +152,15 @@ pub struct Hardware {
 }
 
 impl Hardware {
+    /// What a model was timed on. Times compare only where this is the same.
+    pub fn name(&self, model: &ModelIdentity) -> String {
+        let about = model.description.as_ref();
+        let gpu = about.and_then(|about| about.gpu.as_ref()).map(|gpu| format!("{gpu}, ")).unwrap_or_default();
+        let (threads, memory) =
+            (about.map_or(self.threads, |about| about.threads), self.memory_bytes as f64 / f64::from(1 << 30));
+        format!("{gpu}{} ({threads} threads, {memory:.0} GiB, {})", self.cpu, self.platform)
+    }
+
     pub fn detect() -> Self {
         use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
         let wanted = RefreshKind::nothing()
@@ -150,10 +195,12 @@ impl Manifest {
             hepta: env!("CARGO_PKG_VERSION").into(),
             date: Self::now(),
             invocation,
+            command: std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect(),
             hardware: hardware.clone(),
             scenario: About {
                 name: definition.name.clone(),
                 description: definition.description.clone(),
+                task: definition.task.clone(),
                 licence: definition.licence.clone(),
                 citation: definition.citation.clone(),
                 caveats: definition.caveat.iter().chain(&plan.data.caveat).chain(&judged).cloned().collect(),

@@ -11,6 +11,7 @@ mod plan;
 mod probe;
 mod progress;
 mod respond;
+mod results;
 mod scorers;
 mod spool;
 mod store;
@@ -22,13 +23,14 @@ use hepta_models::Model;
 
 pub use self::cache::Cache;
 pub use self::dry::{Bound, EntryForecast, Forecast};
-pub use self::manifest::{Benchmark, Hardware, Manifest, ModelIdentity, RunCost, RunSettings};
+pub use self::manifest::{Benchmark, Command, Hardware, Manifest, ModelIdentity, RunCost, RunSettings};
 pub use self::not_run::NotRun;
 pub use self::phases::{Phase, Phases};
 pub use self::plan::{Options, Plan};
 pub use self::probe::Probe;
 pub use self::progress::{Progress, download_progress};
 use self::respond::{Answered, Pending};
+pub use self::results::Results;
 pub use self::scorers::{Encoder, Judge, ScorerIdentity, Scorers};
 use self::spool::Spool;
 pub use self::store::{Run, Store};
@@ -45,9 +47,8 @@ pub struct Runner<'a> {
     options: &'a Options,
     hardware: Hardware,
     /// When the command started, which tells its runs from others.
-    pub invocation: String,
+    invocation: String,
     pub phases: Phases,
-    /// Their records lack the prompts, which are in the store.
     pub finished: Vec<Run>,
     failed: Vec<(NotRun, anyhow::Error)>,
 }
@@ -78,6 +79,7 @@ impl<'a> Runner<'a> {
     /// A plan that fails is noted, and the others go on.
     pub fn run_model(&mut self, identity: &mut ModelIdentity, model: &mut dyn Model, plans: &[&Plan]) -> Result<()> {
         identity.weights = Some(self.cache.hash_files(&model.weight_files())?);
+        identity.weight_bytes = model.weight_files().iter().map(|path| Some(path.metadata().ok()?.len())).sum();
         self.phases.lap(Phase::Opening);
         let (mut items, mut prompts, mut runs) = (self.store.spool()?, self.store.spool()?, Vec::new());
         for &plan in plans {
@@ -144,6 +146,19 @@ impl<'a> Runner<'a> {
         let (entry, reason) = (plan.scenario.entry.clone(), format!("{error:#}"));
         let failure = NotRun { entry, model: Some(model.name.clone()), reason, failed: true };
         self.failed.push((failure, error.context(model.on(plan))));
+    }
+
+    /// With `not_run`, the command has ended. `names` are its models' and any label.
+    pub fn save_command(&self, names: Vec<String>, not_run: Option<&[NotRun]>) -> Result<()> {
+        self.store.save_command(&Command {
+            format: manifest::FORMAT,
+            invocation: self.invocation.clone(),
+            finished: not_run.is_some(),
+            names,
+            runs: self.finished.iter().map(|run| run.manifest.run.clone()).collect(),
+            not_run: not_run.unwrap_or_default().to_vec(),
+            seconds: self.phases.seconds.clone(),
+        })
     }
 
     /// The plans that failed. If none finished, the first failure is the command's.
@@ -220,11 +235,15 @@ impl<'a> Runner<'a> {
             cost.toxicity_seconds = self.phases.lap(Phase::Toxicity);
         }
         let place = (self.invocation.clone(), self.finished.len());
-        Ok(Run { manifest: Manifest::new(settings, plan, cost, &self.hardware, place, records.len()), records })
+        Ok(Run {
+            manifest: Manifest::new(settings, plan, cost, &self.hardware, place, records.len()),
+            records,
+            folder: Default::default(),
+        })
     }
 
-    fn keep(&mut self, run: Run, prompts: impl Iterator<Item = Result<String>>) -> Result<()> {
-        self.store.save(&run, prompts)?;
+    fn keep(&mut self, mut run: Run, prompts: impl Iterator<Item = Result<String>>) -> Result<()> {
+        self.store.save(&mut run, prompts)?;
         self.finished.push(run);
         self.phases.lap(Phase::Storing);
         Ok(())

@@ -1,9 +1,9 @@
 //! One scenario's part of a run, resolved before any model loads: its sample, variants and families.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use hepta_models::{Request, Tokenize};
+use hepta_models::{Request, Text, Tokenize};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +40,7 @@ pub struct Plan {
     perturbations: Vec<Perturbation>,
     /// The families that are not measured, and why.
     absent: BTreeMap<Family, String>,
+    inapplicable: BTreeSet<Family>,
 }
 
 /// A record that waits for its responses.
@@ -66,13 +67,14 @@ impl Plan {
             check(&scenario, instance).with_context(|| format!("{}: the instance {}", scenario.entry, instance.id))?;
         }
         let absent = absent_families(&scenario, &sample, scored, options);
+        let inapplicable = absent_families(&scenario, &sample, scored, &Options::default()).into_keys().collect();
         let mut perturbations = match &scenario.perturbations {
             Some(names) => Perturbation::parse_all([names.as_str()])?,
             None => options.perturbations.clone(),
         };
         let can_perturb = unperturbable(&scenario, &sample).is_none();
         perturbations.retain(|perturbation| can_perturb && !absent.contains_key(&perturbation.family()));
-        Ok(Self { scenario, data, max_instances, perturbations, absent })
+        Ok(Self { scenario, data, max_instances, perturbations, absent, inapplicable })
     }
 
     pub fn measures(&self, family: Family) -> bool {
@@ -136,6 +138,7 @@ impl Plan {
                         adapted.with_context(|| format!("instance {}", instance.id))?;
                     let outcome =
                         if too_long { Outcome::TooLong } else { Outcome::Generated { completions: Vec::new() } };
+                    let text = as_seen(&requests, tokenizer)?.unwrap_or(text);
                     let record =
                         Record { trial, perturbation: *perturbation, prompt: text, outcome, ..blank_record(instance) };
                     items.push(Item {
@@ -183,12 +186,13 @@ impl Plan {
     }
 
     pub fn settings(&self, model: &ModelIdentity, lists: &WordLists, options: &Options) -> RunSettings {
-        let mut absent = self.absent.clone();
-        let sample = self.sample();
+        let (mut absent, sample) = (self.absent.clone(), self.sample());
+        let mut inapplicable = self.inapplicable.clone();
         if let Some(reason) =
             unperturbable(&self.scenario, &sample).filter(|_| sample.iter().all(|instance| instance.group.is_none()))
         {
             absent.entry(Family::Fairness).or_insert(format!("{reason}, and no instance has a group"));
+            inapplicable.insert(Family::Fairness);
         }
         RunSettings {
             model: model.clone(),
@@ -203,6 +207,7 @@ impl Plan {
             seed: options.seed,
             perturbations: self.perturbations.clone(),
             absent,
+            inapplicable,
             word_lists_hash: lists.hash.clone(),
             bias_list_sizes: lists.bias.sizes.clone(),
             toxicity_classifier: None,
@@ -212,6 +217,20 @@ impl Plan {
             rates: options.rates,
         }
     }
+}
+
+/// The first request's text, with any system message and chat template.
+fn as_seen(requests: &[Request], tokenizer: &dyn Tokenize) -> Result<Option<String>> {
+    let (text, thinking) = match requests.first() {
+        Some(Request::Generate(request)) => (&request.prompt, request.thinking && request.options.is_empty()),
+        Some(Request::Score(request)) => (&request.context, false),
+        None => return Ok(None),
+    };
+    Ok(match text {
+        Text::Plain(text) => Some(text.clone()),
+        Text::Chat(messages) => tokenizer.templated(messages, thinking)?,
+        Text::Tokens(_) => None,
+    })
 }
 
 fn blank_record(instance: &Instance) -> Record {

@@ -38,6 +38,8 @@ pub struct Scenario {
     /// Whether it was asked for only through `all`.
     pub implied: bool,
     pub in_suite: bool,
+    /// Those that its `model=` names; empty for any.
+    pub models: Vec<String>,
     pub file: Arc<ScenarioFile>,
     pub variables: Variables,
     pub prompt: Prompt,
@@ -64,7 +66,8 @@ impl Scenario {
 
 /// Resolves a built-in scenario's entry, a scenario file's, or a data file. Paths are relative to `folder`.
 pub fn resolve(entry: &str, folder: &Path, options: &FileOptions) -> Result<Vec<Scenario>> {
-    let (name, typed) = if folder.join(entry).is_file() { (entry, Arguments::new()) } else { parse(entry)? };
+    let (name, mut typed) = if folder.join(entry).is_file() { (entry, Arguments::new()) } else { parse(entry)? };
+    let models = take_models(&mut typed);
     let (file, aliased) = find(name, &typed, folder, options)?;
     let definition = &file.definition;
     let context = || format!("entry {entry}");
@@ -92,7 +95,7 @@ pub fn resolve(entry: &str, folder: &Path, options: &FileOptions) -> Result<Vec<
 
     let scenario = |arguments: Arguments| {
         let mut scenario = build(&file, &arguments, options, None).with_context(context)?;
-        scenario.entry = spell(name, &arguments);
+        (scenario.entry, scenario.models) = (spell(name, &arguments), models.clone());
         scenario.implied = varied.values().any(|(value, _)| *value == "all");
         let mut whole = arguments;
         whole.extend(varied.iter().map(|(key, (value, _))| (key.to_string(), value.to_string())));
@@ -114,6 +117,15 @@ fn parse(entry: &str) -> Result<(&str, Arguments)> {
         None => refuse!("entry {entry}: expected key=value after the name, and found `{pair}`"),
     };
     Ok((name, rest.split(',').map(pair).collect::<Result<_>>()?))
+}
+
+/// The hub id that `model=` stands for. A group such as `text` has no slash, and leaves the choice to the flags.
+fn take_models(arguments: &mut Arguments) -> Vec<String> {
+    let [model, deployment] = ["model", "model_deployment"].map(|key| arguments.shift_remove(key));
+    let on_hub = |name: String| {
+        if ["openai/gpt2", "huggingface/gpt2"].contains(&&name[..]) { "openai-community/gpt2".into() } else { name }
+    };
+    Vec::from_iter(model.or(deployment).filter(|name| name.contains('/')).map(on_hub))
 }
 
 fn spell(name: &str, arguments: &Arguments) -> String {
@@ -167,9 +179,12 @@ fn expand(definition: &Definition, key: &str, value: &str) -> Result<Vec<String>
                 Ok([0, 1, 2, 3].map(|shots| shots.to_string()).into())
             }
             ("max_train_instances", "all") => Ok([0, 1, 2, 4, 8, 16].map(|shots| shots.to_string()).into()),
-            ("model" | "model_deployment", _) => refuse!("give the model with --model, not with `{key}=`"),
             _ if EXPANDERS.contains(&key) => Ok(listed),
-            _ => Err(unknown("key", key, definition.parameters.keys().map(String::as_str).chain(EXPANDERS))),
+            _ => Err(unknown(
+                "parameter or expander",
+                key,
+                definition.parameters.keys().map(String::as_str).chain(EXPANDERS),
+            )),
         };
     };
     let Some(allowed) = parameter.values.as_ref().map(Values::names) else { return Ok(listed) };
@@ -205,6 +220,7 @@ fn build(
         group: None,
         implied: false,
         in_suite: false,
+        models: Vec::new(),
         file: file.clone(),
         prompt: prompt(definition, arguments.get("method"), &variables)?,
         variables,
@@ -282,9 +298,8 @@ mod tests {
         let defaults = &golden("prompts")["adapter_spec_defaults"];
         for index in [0, 2, 3, 4, 5, 6] {
             let case = &golden("run_entries")["expand"][index];
-            let entry =
-                case["entry"].as_str().unwrap().replace(",model=openai/gpt2", "").replace("model=openai/gpt2,", "");
-            let ours = serde_json::to_value(scenarios(&entry)[0].prompt.for_reader(false)).unwrap();
+            let entry = case["entry"].as_str().unwrap();
+            let ours = serde_json::to_value(scenarios(entry)[0].prompt.for_reader(false)).unwrap();
             let mut keys =
                 vec!["method", "instructions", "input_prefix", "input_suffix", "output_prefix", "output_suffix"];
             keys.extend(["instance_prefix", "reference_prefix", "max_train_instances", "temperature"]);

@@ -1,6 +1,7 @@
 //! Scenario files, suites and data files, down to instances.
 
 mod catalogue;
+mod conf;
 mod definition;
 mod download;
 mod entry;
@@ -18,6 +19,7 @@ mod template;
 use anyhow::{Context, Result};
 
 pub use self::catalogue::{Suite, built_in_names, built_in_scenarios, built_in_suites, embedded, find_rubric};
+pub use self::conf::read_conf;
 pub use self::definition::{Checked, Definition, Metrics};
 pub use self::entry::{Group, Scenario, resolve};
 pub use self::instance::{Instance, Reference, Split, Twin};

@@ -2,6 +2,7 @@
 
 mod correlation;
 mod intervals;
+mod paired;
 mod resample;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod win_rate;
 
 pub use correlation::rank_correlation;
 pub use intervals::{Estimate, Range, mean, mean_of_means};
+pub use paired::{ALPHA, Paired, holm};
 pub use resample::{Dice, bootstrap, expected};
 pub use win_rate::mean_win_rates;
 

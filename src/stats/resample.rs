@@ -39,7 +39,7 @@ impl Random for Dice {
     }
 }
 
-fn simulate(rounds: u64, statistic: impl Fn(&mut Dice) -> Option<f64> + Sync) -> Vec<f64> {
+pub fn simulate(rounds: u64, statistic: impl Fn(&mut Dice) -> Option<f64> + Sync) -> Vec<f64> {
     (0..rounds).into_par_iter().filter_map(|round| statistic(&mut Dice::new(round))).collect()
 }
 

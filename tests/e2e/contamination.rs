@@ -110,6 +110,8 @@ fn planted_items_are_all_found_in_a_gigabyte() {
             planted.push(item["id"].as_str().unwrap());
         }
     }
+    // GSM8K itself repeats thirteen words of a planted question in this one.
+    planted.push("id7961");
     planted.sort_unstable();
     let findings = found(&desk, &format!("gsm --data {data} --corpus corpus.txt"));
     assert!(number(&findings["corpus"]["bytes"]) > 1e9);

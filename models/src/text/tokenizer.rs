@@ -157,6 +157,10 @@ impl Tokenize for Tokenizer {
         self.template.is_some()
     }
 
+    fn templated(&self, messages: &[Message], thinking: bool) -> Result<Option<String>> {
+        self.render(messages, thinking).map(Some)
+    }
+
     fn insists_on_chat(&self) -> bool {
         self.chat == Chat::On
     }

@@ -108,6 +108,11 @@ impl Metrics {
         judged.or_else(|| find(name).map(|metric| (metric.direction, metric.range))).unwrap_or(usual)
     }
 
+    /// Whether a metric runs from 0 for wrong to 1 for right.
+    pub fn is_share_right(&self, name: &str) -> bool {
+        self.direction_and_range(name) == (Direction::Higher, Range::Unit)
+    }
+
     /// Refuses an instance that lacks what a metric needs.
     pub fn check(&self, instance: &Instance) -> Result<()> {
         if !self.needing(Needs::Instructions).is_empty() {

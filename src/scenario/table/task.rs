@@ -60,7 +60,7 @@ pub struct FileOptions {
     #[arg(long, value_name = "N", help_heading = "Prompts and metrics")]
     pub max_tokens: Option<usize>,
     /// Repeat with this many draws of the examples
-    #[arg(long, value_name = "N", help_heading = "Prompts and metrics")]
+    #[arg(short, long, visible_alias = "num-train-trials", value_name = "N", help_heading = "Prompts and metrics")]
     pub trials: Option<usize>,
     /// Accuracy metrics, the main one first; `hepta list metrics` names them
     #[arg(long = "metric", value_name = "NAME", value_delimiter = ',', help_heading = "Prompts and metrics")]
