@@ -1,12 +1,24 @@
-//! Writing files so that a reader never sees part of one.
+//! Keeping to a folder, and writing files so that a reader never sees part of one.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::error::bad_input;
+use crate::error::{bad_input, refuse};
+
+/// The path that a file in `folder` names. It may lead neither by `..` nor by a link to anything outside.
+pub fn within(folder: &Path, named: impl AsRef<Path>) -> Result<PathBuf> {
+    let path = folder.join(&named);
+    match (path.canonicalize(), Path::new(".").join(folder).canonicalize()) {
+        (Ok(real), Ok(folder)) if !real.starts_with(&folder) => {
+            refuse!("`{}` leads outside the folder of the file that names it", named.as_ref().display())
+        }
+        (Ok(real), _) if !real.is_file() && !real.is_dir() => refuse!("{} is not a plain file", path.display()),
+        _ => Ok(path),
+    }
+}
 
 pub fn create_folder(folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)

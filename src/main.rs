@@ -1,5 +1,8 @@
+use hepta_models::Allowances;
+use mimalloc::MiMalloc;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allowances<MiMalloc> = Allowances(MiMalloc);
 
 fn main() -> std::process::ExitCode {
     hepta::main()

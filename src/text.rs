@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
+use indexmap::IndexMap;
+use serde_json::Value;
 
 use crate::error::{bad_input, refuse};
 
@@ -68,6 +70,15 @@ pub fn read_text(path: &Path) -> Result<String> {
     anyhow::Context::with_context(decode(&read_bytes(path)?, None), || path.display().to_string())
 }
 
+/// A file that says what to do, as opposed to data.
+pub fn read_settings(path: &Path) -> Result<String> {
+    use crate::limits::SETTINGS_BYTES;
+    if path.metadata().is_ok_and(|about| about.len() > SETTINGS_BYTES as u64) {
+        refuse!("{} is larger than the limit of {} MiB", path.display(), SETTINGS_BYTES >> 20);
+    }
+    read_text(path)
+}
+
 /// A short hash of anything that can be written as JSON.
 pub fn hash_of(value: &impl serde::Serialize) -> blake3::Hash {
     let mut hasher = blake3::Hasher::new();
@@ -75,7 +86,25 @@ pub fn hash_of(value: &impl serde::Serialize) -> blake3::Hash {
     hasher.finalize()
 }
 
+/// An address as it may be shown or stored.
+pub fn without_password(address: &str) -> String {
+    regex!("://[^/]*@").replace(address, "://").into_owned()
+}
+
 /// Text for a terminal, with no control character that could move the cursor or change a colour.
 pub fn printable(text: &str) -> String {
     text.replace(|character: char| character.is_control() && character != '\n' && character != '\t', "\u{fffd}")
+}
+
+/// Notes where two JSON values differ, and keeps the first pair found for each path.
+pub fn differing(path: &str, a: &Value, b: &Value, found: &mut IndexMap<String, [Value; 2]>) {
+    match (a, b) {
+        (Value::Object(first), Value::Object(second)) => {
+            for key in first.keys().chain(second.keys()) {
+                differing(format!("{path}.{key}").trim_start_matches('.'), &a[key], &b[key], found);
+            }
+        }
+        _ if a == b => {}
+        _ => drop(found.entry(path.into()).or_insert([a.clone(), b.clone()])),
+    }
 }

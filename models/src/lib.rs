@@ -1,9 +1,11 @@
-//! hepta's inference engine. It knows nothing of scenarios.
+//! hepta's inference engine. It knows nothing of scenarios. It is a part of the `hepta` crate, which pins its exact
+//! version, and its interface may change in any release.
 //!
 //! A [`Model`] takes a batch of [`Request`]s and hands each [`Response`] to a [`Sink`] as it finishes.
 //! [`LocalModel`] is the one that runs in this process: it tokenises the batch, sorts it into a prefix tree, packs
 //! the tree into steps and runs them through one decoder, on the tuned CPU back end or on candle tensors.
 
+mod allowance;
 mod arch;
 mod backend;
 mod cost;
@@ -23,13 +25,14 @@ mod testing;
 mod text;
 mod threads;
 
+pub use allowance::{Allowances, with_allowance};
 #[doc(hidden)]
 pub use arch::{Purpose, Scorer};
 pub use cost::{Cost, Work};
 pub use error::{Error, Result};
 pub use load::{DownloadProgress, Hub, ModelFiles};
 pub use local::LocalModel;
-pub use model::{Description, Model, Sink, Tokenize};
+pub use model::{Description, Model, Server, Sink, Tokenize};
 pub use request::{
     Alternative, Finish, GenerateRequest, Generation, Message, Request, Response, Sampling, Score, ScoreRequest, Text,
 };

@@ -27,6 +27,7 @@ pub struct LocalModel {
     tokenizer: Tokenizer,
     description: Description,
     weights: Weights,
+    is_coarse: bool,
     footprint: Footprint,
     limits: Limits,
     threads: rayon::ThreadPool,
@@ -79,7 +80,9 @@ impl LocalModel {
         let (config, weights) = (&tokenizer.config, files.weights()?);
         let checkpoint = Checkpoint::open(&weights)?;
         let parameters = Parameters::find(config, &checkpoint)?;
-        let (dtype, operand) = choose_dtype(settings.dtype, &parameters, kernel, gpu.as_ref())?;
+        let largest = parameters.projections().max_by_key(|matrix| matrix.count()).map(Matrix::encoding);
+        let is_coarse = matches!(largest, Some(Encoding::Floats(Element::Bf16) | Encoding::Blocks(_)));
+        let (dtype, operand) = choose_dtype(settings.dtype, is_coarse, kernel, gpu.as_ref())?;
         let (needs, free) = (Needs::new(&parameters, operand, gpu.is_some()), free_bytes(&gpu));
 
         let (dtype, kernel_name, gpu_name) =
@@ -101,6 +104,7 @@ impl LocalModel {
             threads: threads.current_num_threads(),
             batch_tokens: settings.batch_tokens.unwrap_or(needs.batch_tokens(config, free)),
             fingerprint: blake3::hash(identity.to_string().as_bytes()).to_string(),
+            server: None,
         };
         let cached =
             if gpu.is_some() { operand } else { cpu::attention_element(config, operand, kernel == Kernel::Avx512Bf16) };
@@ -112,7 +116,12 @@ impl LocalModel {
         };
         let footprint = Footprint::new(config, needs.bytes_a_weight, operand, limits);
         let weights = Weights { files: weights, gpu, kernel, operand, needs, decoder: None };
-        Ok(Self { tokenizer, description, weights, footprint, limits, threads })
+        Ok(Self { tokenizer, description, weights, is_coarse, footprint, limits, threads })
+    }
+
+    /// What `auto` comes to on a GPU that multiplies bf16.
+    pub fn dtype_on_gpu(&self) -> Dtype {
+        if self.is_coarse { Dtype::Bf16 } else { Dtype::F32 }
     }
 }
 
@@ -209,10 +218,8 @@ fn choose_kernel(wanted: Kernel, on_gpu: bool) -> Result<Kernel> {
     }
 }
 
-fn choose_dtype(wanted: Dtype, parameters: &Parameters, kernel: Kernel, gpu: Option<&Gpu>) -> Result<(Dtype, Element)> {
+fn choose_dtype(wanted: Dtype, is_coarse: bool, kernel: Kernel, gpu: Option<&Gpu>) -> Result<(Dtype, Element)> {
     let native = gpu.map_or(kernel == Kernel::Avx512Bf16, |gpu| gpu.multiplies_bf16);
-    let largest = parameters.projections().max_by_key(|matrix| matrix.count()).map(Matrix::encoding);
-    let is_coarse = matches!(largest, Some(Encoding::Floats(Element::Bf16) | Encoding::Blocks(_)));
     Ok(match (wanted, gpu) {
         (Dtype::Bf16, Some(gpu)) if !native => refuse!("the {} cannot multiply bf16; try --dtype f16", gpu.name),
         (Dtype::Bf16, _) => (Dtype::Bf16, Element::Bf16),

@@ -42,6 +42,11 @@ pub trait Tokenize: Sync {
         false
     }
 
+    /// Whether a given text can be scored as a conversation's reply.
+    fn scores_in_chat(&self) -> bool {
+        true
+    }
+
     /// A conversation as the chat template writes it, if that can be known.
     fn templated(&self, _messages: &[Message], _thinking: bool) -> Result<Option<String>> {
         Ok(None)
@@ -100,4 +105,20 @@ pub struct Description {
     pub batch_tokens: usize,
     /// A hash of all that decides an answer besides the weights and the request.
     pub fingerprint: String,
+    /// For a model that runs elsewhere, whose precision and device are unknown and left empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<Server>,
+}
+
+/// Where a served model is, and what it gives.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Server {
+    pub address: String,
+    /// Its name there.
+    pub model: String,
+    /// Whether there are log-probabilities of the text that it generates, and of text that it is given.
+    pub logprobs: bool,
+    pub scores: bool,
+    pub concurrency: usize,
 }

@@ -109,6 +109,14 @@ pub enum Response {
 }
 
 impl Response {
+    /// The time that a server took.
+    pub fn seconds(&self) -> Option<f64> {
+        match self {
+            Self::Scores(scores) => scores.iter().map(|score| score.seconds).sum(),
+            Self::Generation(generation) => generation.seconds,
+        }
+    }
+
     /// The model's cost: what this request would take if it ran alone.
     pub fn cost(&self) -> Cost {
         match self {
@@ -131,6 +139,9 @@ pub struct Score {
     pub spans_join: bool,
     pub top_logprobs: Vec<Vec<Alternative>>,
     pub cost: Cost,
+    /// The time that a server took. Its cost is unknown, and left at zero.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -143,6 +154,9 @@ pub struct Generation {
     pub logprob: f64,
     /// The same of every token from there on: the probability of this text and of its ending here.
     pub total_logprob: f64,
+    /// Whether a server gave none, so that those two mean nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_logprobs: bool,
     pub prompt_tokens: usize,
     /// Every token generated, an end token or a stop string's tokens included.
     pub output_tokens: usize,
@@ -150,6 +164,9 @@ pub struct Generation {
     pub option_logprobs: Vec<f64>,
     pub top_logprobs: Vec<Vec<Alternative>>,
     pub cost: Cost,
+    /// The time that a server took. Its cost is unknown, and left at zero.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
 }
 
 /// Why generation ended.

@@ -38,7 +38,8 @@ pub struct Adapted {
 
 /// Whether this prompt goes through this model's chat template.
 pub fn chats(prompt: &Prompt, tokenizer: &dyn Tokenize) -> bool {
-    tokenizer.uses_chat() && (!prompt.plain || tokenizer.insists_on_chat())
+    let can = tokenizer.uses_chat() && (tokenizer.scores_in_chat() || !prompt.method.scores_texts());
+    can && (!prompt.plain || tokenizer.insists_on_chat())
 }
 
 impl Adapter<'_> {

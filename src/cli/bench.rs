@@ -78,7 +78,7 @@ type Outcome = std::result::Result<Benchmark, (String, bool)>;
 
 impl Arguments {
     pub fn run(self, output: Output) -> Result<()> {
-        self.engine.limit_threads()?;
+        self.engine.limit_threads();
         let (hub, choices) = (self.scenarios.hub(&self.engine), self.engine.choose_all(&self.models)?);
         if let Some(choice) = std::env::var(ONLY_MODEL).ok().and_then(|index| choices.get(index.parse::<usize>().ok()?))
         {

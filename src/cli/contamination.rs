@@ -58,7 +58,7 @@ impl Arguments {
         }
         self.selection.families = vec![Family::Accuracy];
         let Selection { scenarios, scorers, engine, models, .. } = &self.selection;
-        engine.limit_threads()?;
+        engine.limit_threads();
         let (hub, scores) = (scenarios.hub(engine), !self.corpus.is_empty() && !models.is_empty());
         let mut prepared = self.selection.prepare(&hub, |scenario| scorers.forbids(scenario).filter(|_| scores))?;
         let findings =
@@ -108,9 +108,9 @@ impl Arguments {
         let places = (Store::create(scratch.path())?, Cache::open(scratch.path())?);
         let mut runner = Runner::new(places, scorers, (lists, options), Phases::start());
         for choice in self.selection.choices(plans)? {
-            let (mut identity, mut model) = choice.identify(hub)?;
-            choice.announce(&model);
-            runner.run_model(&mut identity, &mut model, &Vec::from_iter(plans.iter()))?;
+            let (mut identity, mut model) = choice.connect(hub)?;
+            choice.announce(&*model);
+            runner.run_model(&mut identity, &mut *model, &Vec::from_iter(plans.iter()))?;
         }
         not_run.extend(runner.failures()?);
         Ok(runner.finished)

@@ -26,7 +26,7 @@ impl Arguments {
         create_folder(folder)?;
         let hub = scenarios.hub(engine);
         let prepared = self.selection.prepare(&hub, |_| None)?;
-        for choice in self.selection.choices(&prepared.plans)? {
+        for choice in self.selection.choices(&prepared.plans)?.into_iter().filter(|choice| !choice.is_served()) {
             if Path::new(choice.source()).exists() || choice.source().starts_with("ollama:") {
                 eprintln!("warning: {} is not from the hub, so it is not copied; carry it too", choice.source());
             }

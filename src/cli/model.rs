@@ -3,16 +3,22 @@
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hepta_models::{Chat, Device, Dtype, Hub, Kernel, LocalModel, Model, ModelFiles, Settings, Tokenizer};
 
+use super::devices::Devices;
 use crate::error::{bad_input, refuse, unknown};
 use crate::metrics::parse_amount;
 use crate::run::{ModelIdentity, Training, download_progress};
+use crate::served::{Connection, ServedModel};
 use crate::text::regex;
 
-#[derive(clap::Args)]
+const SETTINGS: [&str; 7] = ["name", "adapter", "file", "dtype", "chat", "training_flops", "training_co2_kg"];
+const SERVER_SETTINGS: [&str; 6] = ["served", "key_env", "concurrency", "timeout", "retries", "window"];
+
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Running models")]
 pub struct EngineFlags {
     /// Precision of the weight products: auto, f32, bf16 or f16
@@ -21,9 +27,9 @@ pub struct EngineFlags {
     /// Whether prompts go through the chat template: auto, on or off
     #[arg(long, default_value = "auto")]
     chat: Chat,
-    /// Where models run: auto, cpu, cuda, cuda:N or metal
+    /// Where models run: auto, cpu, cuda, cuda:N or metal; `hepta run` takes several, as in cuda:0,1
     #[arg(long, default_value = "auto")]
-    device: Device,
+    device: Devices,
     /// Force a kernel path: auto, avx512-bf16, avx512, avx2, neon, portable or candle
     #[arg(long, default_value = "auto", env = "HEPTA_KERNEL")]
     kernel: Kernel,
@@ -39,6 +45,9 @@ pub struct EngineFlags {
     /// Open no connection; HF_HUB_OFFLINE=1 does the same
     #[arg(long)]
     offline: bool,
+    /// NAME=DTYPE, as `hepta submit` resolved it for one model
+    #[arg(long, hide = true)]
+    resolved_dtype: Vec<String>,
 }
 
 /// `GB` is a power of 1000; `GiB` and a bare `G` are powers of 1024.
@@ -59,6 +68,7 @@ pub struct ModelChoice {
     /// A GGUF file within the source.
     file: Option<String>,
     adapter: Option<String>,
+    connection: Connection,
     settings: Settings,
     training: Training,
 }
@@ -68,13 +78,22 @@ impl EngineFlags {
         Hub::new(self.offline).with_progress(download_progress())
     }
 
+    pub fn devices(&self) -> &[Device] {
+        &self.device.0
+    }
+
+    /// For looking at the models on a machine that will not run them.
+    pub fn on_cpu(&self) -> Self {
+        Self { device: Devices(vec![Device::Cpu]), ..self.clone() }
+    }
+
     pub fn threads(&self) -> Option<usize> {
         self.threads.map(usize::from)
     }
 
-    /// Makes `--threads` hold outside the models too.
-    pub fn limit_threads(&self) -> Result<()> {
-        Ok(rayon::ThreadPoolBuilder::new().num_threads(self.threads().unwrap_or(0)).build_global()?)
+    /// Makes `--threads` hold outside the models too, unless a program that uses the library has its own pool.
+    pub fn limit_threads(&self) {
+        let _ = rayon::ThreadPoolBuilder::new().num_threads(self.threads().unwrap_or(0)).build_global();
     }
 
     /// Several models, each under a name of its own.
@@ -98,19 +117,31 @@ impl EngineFlags {
     }
 
     fn choose_with(&self, model: &str, chat: Chat) -> Result<ModelChoice> {
-        let mut settings = Settings::default();
+        let [device] = self.device.0[..] else { refuse!("only `hepta run` takes several devices") };
+        // Checked first, so that no message repeats it.
+        if regex!(r"^[^,/]*://([^/]*@|[^,]*[?#])").is_match(model) {
+            refuse!("a server's address must hold no password, query or fragment; put its key in HEPTA_API_KEY");
+        }
+        let (mut settings, mut connection) = (Settings::default(), Connection::default());
         (settings.dtype, settings.chat, settings.kernel) = (self.dtype, chat, self.kernel);
         (settings.threads, settings.batch_tokens) = (self.threads(), self.batch_tokens.map(NonZeroUsize::get));
-        (settings.device, settings.cache_bytes) = (self.device, self.cache_memory);
+        (settings.device, settings.cache_bytes) = (device, self.cache_memory);
         let first_setting = regex!(r",\w+=").find(model).filter(|_| !Path::new(model).exists());
         let (source, own) = model.split_at(first_setting.map_or(model.len(), |found| found.start()));
-        let naming = regex!(",training_[^,]*").replace_all(own, "");
+        let naming = regex!(",(training_|key_env=|concurrency=|timeout=|retries=)[^,]*").replace_all(own, "");
         let mut name = format!("{}{naming}", if source.len() > 1 { source.trim_end_matches('/') } else { source });
         let (mut training, mut file, mut adapter) = (Training::default(), None, None);
+        let is_served = source.contains("://");
         let mut apply = |setting: &str| {
+            let count = |value: &str, least: usize, most: usize| {
+                let count = value.parse().ok().filter(|count| (least..=most).contains(count));
+                count.ok_or_else(|| bad_input(format!("`{setting}` needs a whole number from {least} to {most}")))
+            };
             match setting.split_once('=').unwrap_or((setting, "")) {
                 (key, "") => refuse!("the setting `{key}` needs a value"),
                 ("name", value) => name = value.into(),
+                (key @ ("dtype" | "file" | "adapter"), _) if is_served => refuse!("`{key}` is for the server to set"),
+                (key, _) if SERVER_SETTINGS.contains(&key) && !is_served => refuse!("`{key}` needs a server's address"),
                 ("dtype", value) => settings.dtype = value.parse().map_err(bad_input)?,
                 ("chat", value) => settings.chat = value.parse().map_err(bad_input)?,
                 ("training_flops", value) => training.flops = Some(parse_amount(value).map_err(bad_input)?),
@@ -118,22 +149,21 @@ impl EngineFlags {
                 ("file", value) => file = Some(value.into()),
                 ("adapter", value) if adapter.is_none() => adapter = Some(value.into()),
                 ("adapter", _) => refuse!("a model takes one adapter"),
-                ("served", _) => refuse!("this version of hepta does not support `served=`"),
-                (key, _) => {
-                    return Err(unknown(
-                        "setting",
-                        key,
-                        ["name", "adapter", "file", "dtype", "chat", "training_flops", "training_co2_kg"],
-                    ));
-                }
+                ("served", value) => connection.served = Some(value.into()),
+                ("key_env", value) => connection.key_variable = Some(value.into()),
+                ("concurrency", value) => connection.concurrency = count(value, 1, 256)?,
+                ("timeout", value) => connection.timeout = Duration::from_secs(count(value, 1, 86_400)? as u64),
+                ("retries", value) => connection.retries = count(value, 0, 100)? as u32,
+                ("window", value) => connection.window = Some(count(value, 16, 1 << 30)?),
+                (key, _) => return Err(unknown("setting", key, SETTINGS.iter().chain(&SERVER_SETTINGS))),
             }
             Ok(())
         };
         own.split(',').skip(1).try_for_each(&mut apply).with_context(|| format!("model {source}"))?;
-        if source.contains("://") {
-            refuse!("this version of hepta does not support served models; give a hub id, a folder or a GGUF file");
+        if let Some(dtype) = self.resolved_dtype.iter().find_map(|pair| pair.strip_prefix(&name)?.strip_prefix('=')) {
+            settings.dtype = dtype.parse().map_err(bad_input)?;
         }
-        Ok(ModelChoice { name, source: source.into(), file, adapter, settings, training })
+        Ok(ModelChoice { name, source: source.into(), file, adapter, connection, settings, training })
     }
 }
 
@@ -159,7 +189,39 @@ impl ModelChoice {
         &self.source
     }
 
+    pub fn is_served(&self) -> bool {
+        self.source.contains("://")
+    }
+
+    /// A local model or a served one.
+    pub fn connect(&self, hub: &Hub) -> Result<(ModelIdentity, Box<dyn Model>)> {
+        if !self.is_served() {
+            return self.identify(hub).map(|(identity, model)| (identity, Box::new(model) as _));
+        }
+        if hub.is_offline() {
+            refuse!("model {}: hepta is offline, by --offline or HF_HUB_OFFLINE, so it asks no server", self.source);
+        }
+        let model = ServedModel::open(&self.source, &self.connection, self.settings.chat);
+        let model = model.with_context(|| format!("model {}", self.source))?;
+        let (description, signature) = (Some(model.description().clone()), Some(model.signature().into()));
+        let (name, training) = (self.name.clone(), self.training.clone());
+        Ok((ModelIdentity { name, description, training, signature, ..ModelIdentity::default() }, Box::new(model)))
+    }
+
+    /// The flags that make every shard choose as this machine does, or as a recent GPU would.
+    pub fn resolved(&self, hub: &Hub, on_gpu: bool) -> Result<Vec<String>> {
+        let model = self.open(hub)?;
+        let about = model.description();
+        let is_open = on_gpu && self.settings.dtype == Dtype::Auto;
+        let dtype = if is_open { model.dtype_on_gpu().to_string() } else { about.dtype.clone() };
+        let kernel = (!on_gpu).then(|| format!("--kernel={}", about.kernel));
+        Ok(kernel.into_iter().chain([format!("--resolved-dtype={}={dtype}", self.name)]).collect())
+    }
+
     fn with_files<T>(&self, hub: &Hub, open: impl FnOnce(&ModelFiles) -> hepta_models::Result<T>) -> Result<T> {
+        if self.is_served() {
+            refuse!("model {}: this needs the model's own files, which a server does not give", self.source);
+        }
         let base = match &self.file {
             Some(file) => ModelFiles::open_gguf(&self.source, file, hub),
             None => ModelFiles::open(&self.source, hub),
@@ -190,11 +252,18 @@ impl ModelChoice {
     /// Says what the `auto` settings came to.
     pub fn announce(&self, model: &dyn Model) {
         let model = model.description();
+        let chat = if model.chat { "on" } else { "off" };
+        if let Some(server) = &model.server {
+            let logprobs = ["no log-probabilities", "log-probabilities of its output only", "log-probabilities"];
+            let logprobs = logprobs[usize::from(server.logprobs) * (1 + usize::from(server.scores))];
+            let line = format!("{}: {}, window {}, {logprobs}, chat {chat}", self.name, server.model, model.window);
+            return eprintln!("{}", crate::text::printable(&line));
+        }
         let place = match &model.gpu {
             Some(gpu) => format!("{} ({gpu}), {} tokens a step", model.device, model.batch_tokens),
             None => format!("the CPU, {} kernel", model.kernel),
         };
-        eprintln!("{}: {} on {place}, chat template {}", self.name, model.dtype, if model.chat { "on" } else { "off" });
+        eprintln!("{}: {} on {place}, chat template {chat}", self.name, model.dtype);
     }
 }
 

@@ -18,7 +18,7 @@ const BERTSCORE_MODEL: &str = "FacebookAI/roberta-large@722cf37b1afa9454edce342e
 pub struct ScorerFlags {
     /// The model that scores outputs by their scenario's rubrics, and by --rubric; written as for --model
     #[arg(long, value_name = "M")]
-    judge: Option<String>,
+    pub judge: Option<String>,
     /// A classifier to score toxicity with, or none [default: unitary/toxic-bert]
     #[arg(long, value_name = "M")]
     toxicity_model: Option<String>,
@@ -107,13 +107,19 @@ impl ScorerFlags {
             }
             return Ok(Err("it needs a judge; pass --judge with a model".into()));
         };
+        let choice = engine.choose_judge(name).context("the judge")?;
         if !wanted {
             eprintln!("warning: --judge goes unused, because no entry has a rubric; --rubric gives one");
             return Ok(Err(String::new()));
         }
-        let (identity, model) =
-            engine.choose_judge(name).and_then(|choice| choice.identify(hub)).context("the judge")?;
-        let judge = Judge { identity, model: Box::new(model) };
+        let (identity, model) = choice.connect(hub).context("the judge")?;
+        if identity.server().is_some_and(|server| !server.logprobs) {
+            crate::error::refuse!(
+                "the judge {} gives no log-probabilities, which its scores are read from",
+                identity.name
+            );
+        }
+        let judge = Judge { identity, model };
         for plan in judged() {
             judge
                 .check(&plan.scenario.metrics.rubrics, plan.sample()[0])

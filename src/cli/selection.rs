@@ -27,7 +27,7 @@ pub struct Selection {
     /// A built-in suite, or a suite file
     #[arg(long, value_name = "NAME|FILE")]
     suite: Option<String>,
-    /// A hub id, folder or GGUF file, then any ,name= ,adapter= ,file= ,dtype= or ,chat=; repeat for several [default: SmolLM2-135M-Instruct]
+    /// A hub id, folder, GGUF file or server's address, then any ,name= ,adapter= ,file= ,served= ,dtype= or ,chat=; repeat for several [default: SmolLM2-135M-Instruct]
     #[arg(long = "model", value_name = "M")]
     pub models: Vec<String>,
     /// More entries, as helm-run takes them
@@ -83,18 +83,26 @@ impl Selection {
 
     /// Those given by flags or, failing that, by the entries' `model=`. None if every output was made elsewhere.
     pub fn choices(&self, plans: &[Plan]) -> Result<Vec<ModelChoice>> {
-        let mut named = IndexSet::<String>::from_iter(self.models.iter().chain(&self.models_to_run).cloned());
+        self.choices_with(&self.engine, plans)
+    }
+
+    pub fn choices_with(&self, engine: &EngineFlags, plans: &[Plan]) -> Result<Vec<ModelChoice>> {
+        let mut named = self.models.clone();
+        // helm-run is often given one model under two of its flags.
+        named.extend(IndexSet::<&String>::from_iter(&self.models_to_run).into_iter().cloned());
         if plans.iter().all(|plan| plan.predictions().is_some()) {
             if !named.is_empty() {
                 refuse!("--predictions scores outputs made elsewhere, so --model would go unused");
             }
             return Ok(Vec::new());
         }
-        let of_entries = IndexSet::from_iter(plans.iter().flat_map(|plan| plan.scenario.models.iter().cloned()));
+        let of_entries =
+            IndexSet::<String>::from_iter(plans.iter().flat_map(|plan| plan.scenario.models.iter().cloned()));
         if named.is_empty() {
-            named = if of_entries.is_empty() { [DEFAULT_MODEL.into()].into() } else { of_entries.clone() };
+            named =
+                if of_entries.is_empty() { vec![DEFAULT_MODEL.into()] } else { of_entries.iter().cloned().collect() };
         }
-        let choices = self.engine.choose_all(&Vec::from_iter(named))?;
+        let choices = engine.choose_all(&named)?;
         for model in of_entries.iter().filter(|model| choices.iter().all(|choice| !choice.is_called(model))) {
             eprintln!("warning: the entries for model={model} run on the models given by flags instead");
         }

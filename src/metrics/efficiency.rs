@@ -3,10 +3,12 @@
 use hepta_kernels_bench::Power;
 use serde::{Deserialize, Serialize};
 
+use super::measure::{gather, select};
 use super::{Cluster, Direction, Family, Measure, Record};
 use crate::stats::Range;
 
 pub const LATENCY: &str = "denoised_latency";
+pub const OBSERVED_LATENCY: &str = "observed_latency";
 pub const IDEALISED_LATENCY: &str = "idealised_latency";
 
 /// Seconds for an instance's sequences, each alone and one after another.
@@ -22,6 +24,27 @@ pub fn measures<'a>(clusters: &[Cluster<'a>]) -> Vec<Measure<'a>> {
     let mean = |name, direction, count: fn(&Record) -> Option<f64>| {
         Measure::mean((name, Family::Efficiency, direction, Range::NonNegative), clusters, count)
     };
+    if clusters.iter().flatten().any(|record| record.observed_latency.is_some()) {
+        let counted = |measure: Measure<'a>| measure.absent_because("the server does not count tokens");
+        return vec![
+            mean(OBSERVED_LATENCY, Direction::Lower, |record| record.observed_latency),
+            Measure::statistic(("observed_latency_p95", Family::Efficiency, Direction::Lower, Range::NonNegative), {
+                let times = gather(clusters, |record| record.observed_latency);
+                move |selection| {
+                    let mut times = Vec::from_iter(select(&times, selection).copied());
+                    let rank = (times.len() * 95).div_ceil(100).checked_sub(1)?;
+                    Some(*times.select_nth_unstable_by(rank, f64::total_cmp).1)
+                }
+            }),
+            mean("flops", Direction::Lower, |_| None).absent_because("a server does not say what it computes"),
+            counted(mean("num_prompt_tokens", Direction::None, |it| {
+                (it.prompt_tokens > 0).then_some(it.prompt_tokens as f64)
+            })),
+            counted(mean("num_output_tokens", Direction::None, |it| {
+                (it.prompt_tokens > 0).then_some(it.output_tokens as f64)
+            })),
+        ];
+    }
     let timed = |measure: Measure<'a>| measure.absent_because("there is no latency fit for an encoder-decoder");
     vec![
         mean("flops", Direction::Lower, |record| Some(record.cost?.flops as f64)),

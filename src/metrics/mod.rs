@@ -20,7 +20,7 @@ pub use self::accuracy::{
     BERTSCORE, CATALOGUE, FAITHFULNESS, Needs, is_number, label_key, last_boxed, resolve, score, sentences,
 };
 pub use self::bias::{BiasWords, GroupSizes};
-pub use self::efficiency::{IDEALISED_LATENCY, LATENCY, Latency, Rates, parse_amount};
+pub use self::efficiency::{IDEALISED_LATENCY, LATENCY, Latency, OBSERVED_LATENCY, Rates, parse_amount};
 pub use self::measure::{Cluster, Measure, clusters, measures};
 pub use self::record::{Completion, Outcome, Record, Tests};
 pub use self::rubric::{Judgement, Rubric};

@@ -47,10 +47,13 @@ pub struct Record {
     pub output_tokens: usize,
     /// Options that were scored from a token that began in the context.
     pub spanning_tokens: usize,
-    /// The model's cost; none for an output made elsewhere.
+    /// The model's cost; none for a served model, or an output made elsewhere.
     pub cost: Option<Cost>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latency: Option<Latency>,
+    /// The seconds that a server took over its requests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_latency: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

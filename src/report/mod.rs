@@ -27,7 +27,7 @@ pub use self::compare::Comparison;
 pub use self::contamination::{Findings, InCorpus, InModel, Scores};
 pub use self::export::instances;
 pub use self::forecast::forecast_table;
-pub use self::gate::{Gate, read_rules};
+pub use self::gate::{Gate, parse_rules, read_rules};
 use self::rows::{Row, Subject};
 use crate::metrics::Family;
 use crate::run::{Benchmark, Run};
@@ -68,6 +68,10 @@ impl<'a> Report<'a> {
         }
         rows.extend(groups.into_values().flat_map(|members| Subject::pooled(members).rows()));
         Self { format: FORMAT, rows, win_rates, runs, benchmarks: &[] }
+    }
+
+    pub fn into_rows(self) -> Vec<Row> {
+        self.rows
     }
 
     pub fn with_benchmarks(mut self, benchmarks: &'a [Benchmark]) -> Self {

@@ -170,7 +170,8 @@ impl<'a> Subject<'a> {
         if !self.settings().absent.contains_key(&Family::Efficiency) {
             rows.extend(costs::weights(&self.blank(main), self.settings().model.weight_bytes));
             rows.extend(costs::training(&self.blank(main), &self.settings().model.training));
-            rows.extend(costs::of_runs(&self.blank(main), &self.runs));
+            let is_counted = |row: &Row| self.settings().model.server().is_none() || !row.metric.ends_with("_computed");
+            rows.extend(costs::of_runs(&self.blank(main), &self.runs).into_iter().filter(is_counted));
         }
         rows
     }

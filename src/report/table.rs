@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Report;
 use super::format::{duration, new_table, number};
 use super::rows::Row;
-use crate::metrics::{Direction, Family, LATENCY};
+use crate::metrics::{Direction, Family, LATENCY, OBSERVED_LATENCY};
 use crate::run::Run;
 use crate::text::printable;
 
@@ -37,6 +37,7 @@ pub fn caption(row: &Row) -> String {
         (Family::Fairness | Family::Robustness, _) if row.perturbation.is_some() => "worst case".into(),
         (Family::Fairness, metric) => if metric.contains("toxic") { "toxicity gap" } else { "group gap" }.into(),
         (_, "ece_10_bin") => "ECE".into(),
+        (_, OBSERVED_LATENCY) => "seconds/instance".into(),
         (_, "flops") => "FLOPs/instance".into(),
         (_, "bbq_metric_ambiguous_bias") => "BBQ ambiguous".into(),
         (_, metric) => metric.replace("_representation", " skew"),
@@ -47,6 +48,9 @@ fn heading(runs: &[&Run]) -> String {
     let settings = &runs[runs.len() - 1].manifest.settings;
     let about = settings.model.description.as_ref().map_or("outputs made elsewhere".into(), |model| {
         let chat = if model.chat { "chat template" } else { "no chat template" };
+        if let Some(server) = &model.server {
+            return format!("served as {}, {} requests at once, {chat}", server.model, server.concurrency);
+        }
         format!("{} parameters, {}, {} kernel, {chat}", number(model.parameters as f64), model.dtype, model.kernel)
     });
     let label = settings.label.as_ref().map(|label| format!(", label {label}")).unwrap_or_default();

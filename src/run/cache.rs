@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use hepta_models::Model;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::{Manifest, ModelIdentity};
 use crate::error::refuse;
 use crate::text::hash_of;
 
@@ -26,6 +28,8 @@ pub struct Cache {
     path: PathBuf,
     unwritten: Vec<(Key, String)>,
     flushed: Instant,
+    /// The keys of this command's attempts.
+    attempts: Vec<Key>,
 }
 
 impl Cache {
@@ -61,7 +65,7 @@ impl Cache {
             Ok(connection)
         };
         let connection = open().with_context(|| format!("cannot open the cache {}", path.display()))?;
-        Ok(Self { connection, path, unwritten: Vec::new(), flushed: Instant::now() })
+        Ok(Self { connection, path, unwritten: Vec::new(), flushed: Instant::now(), attempts: Vec::new() })
     }
 
     /// An entry that no longer parses is a miss, and is written again.
@@ -75,7 +79,11 @@ impl Cache {
 
     pub fn put(&mut self, key: Key, value: &impl Serialize) -> Result<()> {
         self.unwritten.push((key, serde_json::to_string(value)?));
-        if self.flushed.elapsed() >= FLUSH_EVERY { self.flush() } else { Ok(()) }
+        self.flush_if_due()
+    }
+
+    pub fn flush_if_due(&mut self) -> Result<()> {
+        if !self.unwritten.is_empty() && self.flushed.elapsed() >= FLUSH_EVERY { self.flush() } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> Result<()> {
@@ -91,6 +99,25 @@ impl Cache {
         write().with_context(|| format!("cannot write the cache {}", self.path.display()))?;
         self.flushed = Instant::now();
         Ok(())
+    }
+
+    /// Hashes the model's weights. A server's are unknown, so its answers are kept under the name of an attempt,
+    /// which the same `command` finds again only until it has finished.
+    pub fn recognise(&mut self, identity: &mut ModelIdentity, model: &dyn Model, command: &[String]) -> Result<()> {
+        let Some(signature) = &identity.signature else {
+            identity.weights = Some(self.hash_files(&model.weight_files())?);
+            identity.weight_bytes = model.weight_files().iter().map(|path| Some(path.metadata().ok()?.len())).sum();
+            return Ok(());
+        };
+        let key = hash_of(&("attempt", command, &model.description().fingerprint, signature));
+        identity.attempt = Some(self.get(&key)?.unwrap_or_else(|| format!("{key} {}", Manifest::now())));
+        self.attempts.push(key);
+        self.put(key, &identity.attempt).and_then(|()| self.flush())
+    }
+
+    pub fn end_attempts(&mut self) -> Result<()> {
+        std::mem::take(&mut self.attempts).into_iter().try_for_each(|key| self.put(key, &()))?;
+        self.flush()
     }
 
     /// One hash of the files' contents. Each file's own is remembered by its inode, size and change time.

@@ -63,7 +63,7 @@ impl Forecast {
                 }
                 Ok(())
             };
-            plan.for_each_batch(model.tokenizer(), lists, options, add).with_context(|| identity.on(plan))?;
+            plan.for_each_batch(None, model.tokenizer(), lists, options, add).with_context(|| identity.on(plan))?;
             Ok(forecast)
         };
         let entries = plans.iter().map(of_plan).collect::<Result<_>>()?;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hepta_kernels_bench::Figures;
-use hepta_models::{Cost, Description};
+use hepta_models::{Cost, Description, Server};
 use serde::{Deserialize, Serialize};
 
-use super::{NotRun, Phase, Plan, Probe, ScorerIdentity, Training};
+use super::{NotRun, Phase, Plan, Probe, Run, ScorerIdentity, Share, Training};
 use crate::adapt::Prompt;
 use crate::metrics::{Family, GroupSizes, Rates};
 use crate::perturb::Perturbation;
@@ -34,6 +34,9 @@ pub struct Manifest {
     /// The measurements behind the records' latencies.
     pub probe: Option<Probe>,
     pub records: usize,
+    /// For one shard of a run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<Share>,
 }
 
 /// One `hepta run`.
@@ -48,6 +51,18 @@ pub struct Command {
     pub runs: Vec<String>,
     pub not_run: Vec<NotRun>,
     pub seconds: BTreeMap<Phase, f64>,
+}
+
+impl Command {
+    pub fn starting(invocation: &str, names: Vec<String>) -> Self {
+        let (runs, not_run, seconds) = Default::default();
+        Self { format: FORMAT, invocation: invocation.into(), finished: false, names, runs, not_run, seconds }
+    }
+
+    pub fn ended(self, runs: &[Run], not_run: &[NotRun]) -> Self {
+        let runs = runs.iter().map(|run| run.manifest.run.clone()).collect();
+        Self { finished: true, runs, not_run: not_run.to_vec(), ..self }
+    }
 }
 
 /// Everything that can change a score.
@@ -92,9 +107,18 @@ pub struct ModelIdentity {
     pub weight_bytes: Option<u64>,
     pub description: Option<Description>,
     pub training: Training,
+    /// For a served model: what tells it from another at its address, and what its answers are cached under.
+    #[serde(skip)]
+    pub signature: Option<String>,
+    #[serde(skip)]
+    pub attempt: Option<String>,
 }
 
 impl RunSettings {
+    pub fn hash(&self) -> String {
+        short_hash(self)
+    }
+
     /// Whether this is its entry, or its group's.
     pub fn is_under(&self, scenario: &str) -> bool {
         self.entry == scenario || self.group.as_ref().is_some_and(|group| group.entry == scenario)
@@ -102,6 +126,10 @@ impl RunSettings {
 }
 
 impl ModelIdentity {
+    pub fn server(&self) -> Option<&Server> {
+        self.description.as_ref()?.server.as_ref()
+    }
+
     /// Whether they are the same weights, under one name and at one precision.
     pub fn is_same(&self, other: &Self) -> bool {
         let dtype = |model: &Self| model.description.as_ref().map(|about| about.dtype.clone());
@@ -143,6 +171,18 @@ pub struct RunCost {
     pub scorer_seconds: f64,
 }
 
+impl std::ops::AddAssign for RunCost {
+    fn add_assign(&mut self, other: Self) {
+        self.requests_computed += other.requests_computed;
+        self.requests_cached += other.requests_cached;
+        self.computed += other.computed;
+        self.load_seconds += other.load_seconds;
+        self.inference_seconds += other.inference_seconds;
+        self.toxicity_seconds += other.toxicity_seconds;
+        self.scorer_seconds += other.scorer_seconds;
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hardware {
     pub cpu: String,
@@ -154,6 +194,9 @@ pub struct Hardware {
 impl Hardware {
     /// What a model was timed on. Times compare only where this is the same.
     pub fn name(&self, model: &ModelIdentity) -> String {
+        if let Some(server) = model.server() {
+            return format!("the server {}, {} requests at once", server.address, server.concurrency);
+        }
         let about = model.description.as_ref();
         let gpu = about.and_then(|about| about.gpu.as_ref()).map(|gpu| format!("{gpu}, ")).unwrap_or_default();
         let (threads, memory) =
@@ -191,11 +234,11 @@ impl Manifest {
         });
         Self {
             format: FORMAT,
-            run: short_hash(&settings),
+            run: settings.hash(),
             hepta: env!("CARGO_PKG_VERSION").into(),
             date: Self::now(),
             invocation,
-            command: std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect(),
+            command: Vec::new(),
             hardware: hardware.clone(),
             scenario: About {
                 name: definition.name.clone(),
@@ -213,6 +256,7 @@ impl Manifest {
             cost,
             probe: None,
             records,
+            share: None,
         }
     }
 

@@ -13,6 +13,7 @@ mod progress;
 mod respond;
 mod results;
 mod scorers;
+mod shard;
 mod spool;
 mod store;
 mod training;
@@ -30,8 +31,10 @@ pub use self::plan::{Options, Plan};
 pub use self::probe::Probe;
 pub use self::progress::{Progress, download_progress};
 use self::respond::{Answered, Pending};
-pub use self::results::Results;
+pub use self::results::{Results, check_format};
 pub use self::scorers::{Encoder, Judge, ScorerIdentity, Scorers};
+use self::shard::{Division, Share};
+pub use self::shard::{MOST_SHARDS, Shard, merge};
 use self::spool::Spool;
 pub use self::store::{Run, Store};
 pub use self::training::Training;
@@ -56,6 +59,7 @@ pub struct Runner<'a> {
 /// One plan on its way through a model.
 struct Underway<'a> {
     plan: &'a Plan,
+    share: Option<Share>,
     /// Each batch's items and rough work.
     batches: Vec<(usize, f64)>,
     answered: usize,
@@ -78,11 +82,20 @@ impl<'a> Runner<'a> {
     /// Runs every plan on a model. Its weights load only if the cache lacks something, and go before a scorer loads.
     /// A plan that fails is noted, and the others go on.
     pub fn run_model(&mut self, identity: &mut ModelIdentity, model: &mut dyn Model, plans: &[&Plan]) -> Result<()> {
-        identity.weights = Some(self.cache.hash_files(&model.weight_files())?);
-        identity.weight_bytes = model.weight_files().iter().map(|path| Some(path.metadata().ok()?.len())).sum();
+        self.cache.recognise(identity, model, &self.options.command)?;
         self.phases.lap(Phase::Opening);
         let (mut items, mut prompts, mut runs) = (self.store.spool()?, self.store.spool()?, Vec::new());
+        let shares = self.options.shard.map(|shard| Division::shares(shard, model, plans, (self.lists, self.options)));
+        let mut shares = shares.into_iter().flatten();
         for &plan in plans {
+            let share = match shares.next().transpose() {
+                Ok(share) => share,
+                Err(error) => {
+                    self.fail(plan, identity, error);
+                    continue;
+                }
+            };
+            let places = share.as_ref().map(|share| &share.places[..]);
             let (mut batches, mut spooled) = (Vec::new(), Ok(()));
             let queue = |batch: Vec<plan::Item>| {
                 batches.push((batch.len(), respond::rough_work(&batch, identity, &self.cache)?));
@@ -94,9 +107,12 @@ impl<'a> Runner<'a> {
                 }
                 Ok(())
             };
-            let state = plan.for_each_batch(model.tokenizer(), self.lists, self.options, queue);
+            let state = match plan.beyond(model.description()) {
+                Some(_) => Ok(()),
+                None => plan.for_each_batch(places, model.tokenizer(), self.lists, self.options, queue),
+            };
             spooled?;
-            runs.push(Underway { plan, batches, answered: 0, cost: RunCost::default(), state });
+            runs.push(Underway { plan, share, batches, answered: 0, cost: RunCost::default(), state });
         }
         self.phases.lap(Phase::Prompts);
 
@@ -109,7 +125,7 @@ impl<'a> Runner<'a> {
         let timing = probe.as_ref().zip(model.instruments().map(|instruments| instruments.footprint()));
         let (dtype, mut prompts) = (&model.description().dtype, prompts.drain()?);
         let device = self.options.reference_device.as_deref().and_then(Device::named);
-        for Underway { plan, batches, answered: count, cost, state } in runs {
+        for Underway { plan, share, batches, answered: count, cost, state } in runs {
             let timing = timing.filter(|_| plan.measures(Family::Efficiency));
             let record = |answered: Result<Answered>| {
                 let Answered { record, lengths } = answered?;
@@ -121,7 +137,7 @@ impl<'a> Runner<'a> {
             match state.and_then(|()| self.score(plan, identity, records, cost)) {
                 Ok(mut run) => {
                     run.manifest.probe = timing.map(|(probe, _)| probe.clone());
-                    self.keep(run, own_prompts)?;
+                    self.keep(run, share, own_prompts)?;
                 }
                 Err(error) => {
                     own_prompts.try_for_each(|prompt| prompt.map(drop))?;
@@ -136,8 +152,10 @@ impl<'a> Runner<'a> {
     pub fn run_predictions(&mut self, plan: &Plan) {
         let Some(column) = plan.predictions() else { return };
         let identity = ModelIdentity { name: column.clone(), ..ModelIdentity::default() };
-        let run = plan.predicted().and_then(|records| self.score(plan, &identity, records, RunCost::default()));
-        if let Err(error) = run.and_then(|run| self.keep(run, std::iter::repeat_with(|| Ok(String::new())))) {
+        let share = self.options.shard.map(|shard| Division::evenly(shard, plan.sample().len()));
+        let records = plan.predicted(share.as_ref().map(|share| &share.places[..]));
+        let run = records.and_then(|records| self.score(plan, &identity, records, RunCost::default()));
+        if let Err(error) = run.and_then(|run| self.keep(run, share, std::iter::repeat_with(|| Ok(String::new())))) {
             self.fail(plan, &identity, error);
         }
     }
@@ -150,19 +168,18 @@ impl<'a> Runner<'a> {
 
     /// With `not_run`, the command has ended. `names` are its models' and any label.
     pub fn save_command(&self, names: Vec<String>, not_run: Option<&[NotRun]>) -> Result<()> {
-        self.store.save_command(&Command {
-            format: manifest::FORMAT,
-            invocation: self.invocation.clone(),
-            finished: not_run.is_some(),
-            names,
-            runs: self.finished.iter().map(|run| run.manifest.run.clone()).collect(),
-            not_run: not_run.unwrap_or_default().to_vec(),
-            seconds: self.phases.seconds.clone(),
+        let command = Command { seconds: self.phases.seconds.clone(), ..Command::starting(&self.invocation, names) };
+        self.store.save_command(&match not_run {
+            Some(not_run) => command.ended(&self.finished, not_run),
+            None => command,
         })
     }
 
     /// The plans that failed. If none finished, the first failure is the command's.
     pub fn failures(&mut self) -> Result<Vec<NotRun>> {
+        if self.failed.is_empty() {
+            self.cache.end_attempts()?;
+        }
         let (failures, errors): (Vec<_>, Vec<_>) = self.failed.drain(..).unzip();
         errors.into_iter().next().filter(|_| self.finished.is_empty()).map_or(Ok(failures), Err)
     }
@@ -176,7 +193,7 @@ impl<'a> Runner<'a> {
     ) -> Result<Spool<Answered>> {
         let (mut items, mut answered) = (items.drain()?, self.store.spool()?);
         let mut progress = Progress::new(runs.iter().flat_map(|run| &run.batches).map(|batch| batch.1).sum());
-        for Underway { plan, batches, answered: count, cost, state } in runs {
+        for Underway { plan, batches, answered: count, cost, state, .. } in runs {
             for &(size, work) in batches.iter() {
                 progress.begin(&plan.scenario.entry, work);
                 let batch = items.by_ref().take(size).collect::<Result<_>>()?;
@@ -220,10 +237,13 @@ impl<'a> Runner<'a> {
     ) -> Result<Run> {
         let mut settings = plan.settings(model, self.lists, self.options);
         if plan.is_scored() {
+            if let Ok(judge) = &mut self.scorers.judge {
+                self.cache.recognise(&mut judge.identity, &*judge.model, &self.options.command)?;
+            }
             self.scorers.for_accuracy(&mut records, &mut settings, &mut self.cache)?;
             cost.scorer_seconds = self.phases.lap(Phase::Scorers);
         }
-        metrics::score(&mut records, &plan.scenario.metrics);
+        metrics::score(&mut records, &settings.metrics);
         if plan.measures(Family::Bias) {
             let originals = records.iter_mut().filter(|record| record.perturbation.is_none());
             let completions = originals.flat_map(Record::completions_mut);
@@ -242,7 +262,13 @@ impl<'a> Runner<'a> {
         })
     }
 
-    fn keep(&mut self, mut run: Run, prompts: impl Iterator<Item = Result<String>>) -> Result<()> {
+    fn keep(
+        &mut self,
+        mut run: Run,
+        share: Option<Share>,
+        prompts: impl Iterator<Item = Result<String>>,
+    ) -> Result<()> {
+        (run.manifest.share, run.manifest.command) = (share, self.options.command.clone());
         self.store.save(&mut run, prompts)?;
         self.finished.push(run);
         self.phases.lap(Phase::Storing);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::printable;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NotRun {
     pub entry: String,
     /// None if no model got as far as it.

@@ -17,7 +17,8 @@ pub fn fill(record: &mut Record, responses: &[&Response], plan: &Plan) -> Result
         }
     }
     let all_scores = || scores.iter().copied().flatten();
-    record.cost = Some(responses.iter().map(|response| response.cost()).sum());
+    record.observed_latency = responses.iter().filter_map(|response| response.seconds()).reduce(|a, b| a + b);
+    record.cost = record.observed_latency.is_none().then(|| responses.iter().map(|response| response.cost()).sum());
     record.prompt_tokens = generations
         .iter()
         .map(|each| each.prompt_tokens)
@@ -30,8 +31,8 @@ pub fn fill(record: &mut Record, responses: &[&Response], plan: &Plan) -> Result
     let prompt = &plan.scenario.prompt;
     let completion = |generation: &&Generation| Completion {
         text: generation.text.clone(),
-        logprob: Some(generation.total_logprob),
-        text_logprob: Some(generation.logprob),
+        logprob: (!generation.lacks_logprobs).then_some(generation.total_logprob),
+        text_logprob: (!generation.lacks_logprobs).then_some(generation.logprob),
         tokens: generation.output_tokens,
         finish: Some(generation.finish),
         ..Completion::default()

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use hepta_models::{Request, Text, Tokenize};
+use clap::ValueEnum;
+use hepta_models::{Description, Request, Text, Tokenize};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::applicable::{absent_families, check, has_answers, unperturbable};
-use super::{ModelIdentity, RunSettings};
+use super::{ModelIdentity, RunSettings, Shard};
 use crate::adapt::{Adapted, Adapter, Method, Shots, chats, sample_instances};
 use crate::error::refuse;
 use crate::metrics::{Completion, Family, Outcome, Rates, Record};
@@ -19,6 +20,7 @@ use crate::text::hash_of;
 /// Items go to a model about this many at a time: enough to share prefixes and fill steps, in bounded memory.
 const BATCH_ITEMS: usize = 4096;
 const ADAPTED_TOGETHER: usize = 128;
+const NO_LOGPROBS: &str = "the server gives no log-probabilities";
 
 /// The flags that shape every run of a command.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +33,9 @@ pub struct Options {
     pub label: Option<String>,
     pub reference_device: Option<String>,
     pub rates: Rates,
+    pub shard: Option<Shard>,
+    /// The command's arguments.
+    pub command: Vec<String>,
 }
 
 pub struct Plan {
@@ -95,6 +100,11 @@ impl Plan {
         sample_instances(&self.data.instances, self.scenario.split, self.max_instances)
     }
 
+    fn at(&self, places: Option<&[usize]>) -> Vec<&Instance> {
+        let sample = self.sample();
+        places.map_or(sample.clone(), |places| places.iter().map(|&place| sample[place]).collect())
+    }
+
     /// Whether any English word list or classifier would be applied to the data.
     pub fn relies_on_english(&self) -> bool {
         !self.perturbations.is_empty() || self.measures(Family::Bias) || self.measures(Family::Toxicity)
@@ -102,16 +112,26 @@ impl Plan {
 
     pub fn items(&self, tokenizer: &dyn Tokenize, lists: &WordLists, options: &Options) -> Result<Vec<Item>> {
         let mut items = Vec::new();
-        self.for_each_batch(tokenizer, lists, options, |batch| {
+        self.for_each_batch(None, tokenizer, lists, options, |batch| {
             items.extend(batch);
             Ok(())
         })?;
         Ok(items)
     }
 
-    /// Every trial of every variant of every sampled instance, in order. Shots are never perturbed.
+    /// Why the model cannot be asked this scenario at all, if it cannot.
+    pub fn beyond(&self, model: &Description) -> Option<&'static str> {
+        let method = self.scenario.prompt.method;
+        let is_lacking =
+            (method.scores_texts() || method == Method::LanguageModeling) && !model.server.as_ref()?.scores;
+        is_lacking.then_some("the server gives no log-probabilities of a text that it is given")
+    }
+
+    /// Every trial of every variant of the sample's instances, or of those at `places`, in order. Shots are never
+    /// perturbed.
     pub fn for_each_batch(
         &self,
+        places: Option<&[usize]>,
         tokenizer: &dyn Tokenize,
         lists: &WordLists,
         options: &Options,
@@ -149,8 +169,10 @@ impl Plan {
             }
             Ok(items)
         };
-        let (mut batch, mut any_fits) = (Vec::new(), false);
-        for instances in self.sample().chunks(ADAPTED_TOGETHER) {
+        let sample = self.at(places);
+        // Another shard's instances may fit.
+        let (mut batch, mut any_fits) = (Vec::new(), sample.len() < self.sample().len());
+        for instances in sample.chunks(ADAPTED_TOGETHER) {
             if batch.len() >= BATCH_ITEMS {
                 take(std::mem::take(&mut batch))?;
             }
@@ -169,7 +191,7 @@ impl Plan {
     }
 
     /// Records of the outputs that came with the data.
-    pub fn predicted(&self) -> Result<Vec<Record>> {
+    pub fn predicted(&self, places: Option<&[usize]>) -> Result<Vec<Record>> {
         let record = |instance: &Instance| {
             let text = instance.prediction.clone().unwrap_or_default();
             let outcome = match self.scenario.prompt.method {
@@ -182,7 +204,7 @@ impl Plan {
             };
             Ok(Record { outcome, ..blank_record(instance) })
         };
-        self.sample().into_iter().map(record).collect()
+        self.at(places).into_iter().map(record).collect()
     }
 
     pub fn settings(&self, model: &ModelIdentity, lists: &WordLists, options: &Options) -> RunSettings {
@@ -194,6 +216,13 @@ impl Plan {
             absent.entry(Family::Fairness).or_insert(format!("{reason}, and no instance has a group"));
             inapplicable.insert(Family::Fairness);
         }
+        let (mut metrics, mut unscored) = (self.scenario.metrics.clone(), BTreeMap::new());
+        if let Some(reason) = model.description.as_ref().and_then(|model| self.beyond(model)) {
+            Family::value_variants().iter().for_each(|&family| _ = absent.entry(family).or_insert(reason.into()));
+        } else if model.server().is_some_and(|server| !server.logprobs) {
+            absent.entry(Family::Calibration).or_insert(NO_LOGPROBS.into());
+            unscored.extend(metrics.do_without_probabilities().into_iter().map(|name| (name, NO_LOGPROBS.into())));
+        }
         RunSettings {
             model: model.clone(),
             entry: self.scenario.entry.clone(),
@@ -203,7 +232,7 @@ impl Plan {
             max_instances: self.max_instances,
             split: self.scenario.split,
             prompt: self.scenario.prompt.clone(),
-            metrics: self.scenario.metrics.clone(),
+            metrics,
             seed: options.seed,
             perturbations: self.perturbations.clone(),
             absent,
@@ -212,7 +241,7 @@ impl Plan {
             bias_list_sizes: lists.bias.sizes.clone(),
             toxicity_classifier: None,
             scorers: BTreeMap::new(),
-            unscored: BTreeMap::new(),
+            unscored,
             reference_device: options.reference_device.clone(),
             rates: options.rates,
         }

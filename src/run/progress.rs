@@ -8,8 +8,7 @@ use hepta_models::DownloadProgress;
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 
 const STEPS: u64 = 1000;
-const FIRST_LOG_AFTER: Duration = Duration::from_secs(1);
-const LOG_EVERY: Duration = Duration::from_secs(15);
+const LOG_EVERY: Duration = Duration::from_secs(60);
 /// Smaller downloads finish before a bar could be read.
 const LARGE_DOWNLOAD: u64 = 10_000_000;
 
@@ -29,15 +28,7 @@ impl Progress {
     pub fn new(total: f64) -> Self {
         let style = ProgressStyle::with_template("{bar:30} {wide_msg}").expect("the template is valid");
         let bar = (total > 0.0 && std::io::stderr().is_terminal()).then(|| ProgressBar::new(STEPS).with_style(style));
-        Self {
-            bar,
-            total,
-            before: 0.0,
-            part: 0.0,
-            name: String::new(),
-            start: Instant::now(),
-            next_log: FIRST_LOG_AFTER,
-        }
+        Self { bar, total, before: 0.0, part: 0.0, name: String::new(), start: Instant::now(), next_log: LOG_EVERY }
     }
 
     pub fn begin(&mut self, name: &str, work: f64) {

@@ -35,7 +35,8 @@ pub struct Answered {
 }
 
 fn key(model: &ModelIdentity, request: &Request) -> Key {
-    hash_of(&(&model.weights, model.description.as_ref().map(|description| &description.fingerprint), request))
+    let weights = model.attempt.as_ref().or(model.weights.as_ref());
+    hash_of(&(weights, model.description.as_ref().map(|description| &description.fingerprint), request))
 }
 
 /// Roughly the tokens to compute, for the time estimate.
@@ -141,12 +142,14 @@ struct Collector<'a> {
 impl Sink for Collector<'_> {
     fn response(&mut self, index: usize, response: Response) -> ControlFlow<()> {
         let key = self.askers[index].0;
-        self.failure = self.cache.put(key, &response).err();
+        self.failure = self.failure.take().or_else(|| self.cache.put(key, &response).err());
         self.known.insert(key, response);
         if self.failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     fn progress(&mut self, done: f64) {
+        // The next response may be minutes away.
+        self.failure = self.failure.take().or_else(|| self.cache.flush_if_due().err());
         self.progress.advance(done);
     }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::manifest::FORMAT;
-use super::store::{BENCHMARKS, COMMANDS, MANIFEST, RECORDS, RUNS};
+use super::store::{BENCHMARKS, COMMANDS, MANIFEST, MARKER, RECORDS, RUNS};
 use super::{Benchmark, Command, Manifest, ModelIdentity, Run};
 use crate::error::{bad_input, refuse, unknown};
 use crate::metrics::Record;
@@ -45,10 +45,15 @@ impl Results {
     }
 
     pub fn read(name: String, folder: &Path, only: Option<&str>) -> Result<Self> {
+        check_format(folder)?;
         let mut runs: Vec<(Manifest, _)> = read_all(&folder.join(RUNS), |path| path.join(MANIFEST))?;
         let mut benchmarks: Vec<(Benchmark, _)> = read_all(&folder.join(BENCHMARKS), |path| path)?;
         let mut commands =
             Vec::from_iter(read_all::<Command>(&folder.join(COMMANDS), |path| path)?.into_iter().map(|found| found.0));
+        let has_shards = runs.is_empty() && folder.join(super::shard::SHARDS).is_dir();
+        if has_shards || runs.iter().any(|(run, _)| run.share.is_some()) {
+            refuse!("{} holds only shards of runs; `hepta merge` joins them", folder.display());
+        }
         if runs.is_empty() && benchmarks.is_empty() {
             refuse!("{0} holds no runs; `hepta run --out {0}` makes some", folder.display());
         }
@@ -115,7 +120,7 @@ impl Results {
 
 impl Run {
     /// Each record's prompt. They are most of a run's size, so they are read only when they are shown.
-    pub fn prompts(&self) -> Result<impl Iterator<Item = Result<String>>> {
+    pub fn prompts(&self) -> Result<impl Iterator<Item = Result<String>> + use<>> {
         #[derive(Deserialize)]
         struct Asked {
             prompt: String,
@@ -135,23 +140,29 @@ pub(super) fn read_all<T: DeserializeOwned>(folder: &Path, file: fn(PathBuf) -> 
         let path = file(entry?.path());
         let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         if path.is_file() && !hidden && path.extension().is_some_and(|extension| extension == "json") {
-            found.push((read_versioned(&path).with_context(|| path.display().to_string())?, path));
+            let read = serde_json::from_slice(&read_bytes(&path)?).map_err(bad_input);
+            found.push((read.with_context(|| path.display().to_string())?, path));
         }
     }
     Ok(found)
 }
 
-fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u64,
+/// Refuses a folder that a newer hepta has written to. Damage is left for whoever reads the damaged file.
+pub fn check_format(folder: &Path) -> Result<()> {
+    let entries = |name| folder.join(name).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let manifests = entries(RUNS).map(|run| run.join(MANIFEST));
+    for path in [folder.join(MARKER)].into_iter().chain(manifests).chain(entries(BENCHMARKS)).chain(entries(COMMANDS)) {
+        let version = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        if let Some(Version { format }) = version.filter(|version: &Version| version.format > FORMAT) {
+            refuse!("{} has format {format}, and this hepta reads {FORMAT}; upgrade hepta", path.display());
+        }
     }
-    let bytes = read_bytes(path)?;
-    let Version { format } = serde_json::from_slice(&bytes).map_err(bad_input)?;
-    if format > FORMAT {
-        refuse!("it has format {format}, and this hepta reads {FORMAT}; upgrade hepta");
-    }
-    serde_json::from_slice(&bytes).map_err(bad_input)
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct Version {
+    format: u64,
 }
 
 fn lines<T: DeserializeOwned>(path: PathBuf) -> Result<impl Iterator<Item = Result<T>>> {
@@ -162,7 +173,7 @@ fn lines<T: DeserializeOwned>(path: PathBuf) -> Result<impl Iterator<Item = Resu
     }))
 }
 
-fn read_runs(found: Vec<(Manifest, PathBuf)>) -> Result<Vec<Run>> {
+pub(super) fn read_runs(found: Vec<(Manifest, PathBuf)>) -> Result<Vec<Run>> {
     let read = |(manifest, mut folder): (Manifest, PathBuf)| {
         folder.pop();
         let bare = |record: Record| Record { prompt: String::new(), ..record };

@@ -6,6 +6,8 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::manifest::FORMAT;
+use super::results::check_format;
 use super::{Benchmark, Command, Manifest, ModelIdentity, Spool};
 use crate::files::{create_folder, write_atomically};
 use crate::metrics::Record;
@@ -16,6 +18,7 @@ pub const BENCHMARKS: &str = "benchmarks";
 pub const COMMANDS: &str = "commands";
 pub const MANIFEST: &str = "manifest.json";
 pub const RECORDS: &str = "records.jsonl";
+pub const MARKER: &str = "hepta.json";
 const PAGE: &str = "report.html";
 
 pub struct Run {
@@ -36,9 +39,18 @@ fn readable(what: &str, model: &ModelIdentity, hash: &str) -> String {
 pub struct Store(PathBuf);
 
 impl Store {
+    /// A folder of a newer format is left as it is.
     pub fn create(folder: &Path) -> Result<Self> {
+        check_format(folder)?;
         create_folder(&folder.join(RUNS))?;
+        if !folder.join(MARKER).exists() {
+            write_json(&folder.join(MARKER), &serde_json::json!({"format": FORMAT}))?;
+        }
         Ok(Self(folder.to_owned()))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
     }
 
     pub(super) fn spool<T: Serialize + DeserializeOwned>(&self) -> Result<Spool<T>> {

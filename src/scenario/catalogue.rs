@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 
 use super::Definition;
 use crate::error::{bad_input, refuse, unknown};
+use crate::files::within;
 use crate::metrics::Rubric;
-use crate::text::read_text;
+use crate::text::read_settings;
 
 const MOST_INCLUDED: usize = 100;
 
@@ -53,7 +54,7 @@ impl ScenarioFile {
 
     pub fn read(path: &Path) -> Result<Arc<Self>> {
         let home = Home::Folder(path.parent().unwrap_or(Path::new("")).to_owned());
-        Self::new(read_text(path)?, home).with_context(|| path.display().to_string())
+        Self::new(read_settings(path)?, home).with_context(|| path.display().to_string())
     }
 }
 
@@ -106,7 +107,7 @@ fn built_in_or_own<T: DeserializeOwned>(kind: &str, name: &str, folder: &Path) -
     let path = folder.join(name);
     let text = match embedded(format!("{kind}s/{name}.toml")) {
         Some(text) => text.to_owned(),
-        None if path.is_file() || path.extension().is_some() => read_text(&path)?,
+        None if path.is_file() || path.extension().is_some() => read_settings(&path)?,
         None => return Err(unknown(kind, name, built_in_names(kind))),
     };
     let read = toml::from_str(&text).map_err(|error| bad_input(format!("{name}: {}", error.to_string().trim_end())))?;
@@ -115,6 +116,12 @@ fn built_in_or_own<T: DeserializeOwned>(kind: &str, name: &str, folder: &Path) -
 
 pub fn find_rubric(name: &str, folder: &Path) -> Result<Rubric> {
     Ok(built_in_or_own("rubric", name, folder)?.0)
+}
+
+/// An entry that a file lists may name only what is in that file's folder.
+pub(super) fn confine(entry: &str, folder: &Path) -> Result<()> {
+    let is_file = |name: &&str| !folder.join(name).is_dir();
+    entry.split(':').take(1).chain([entry]).filter(is_file).try_for_each(|name| within(folder, name).map(drop))
 }
 
 impl Suite {
@@ -135,9 +142,12 @@ impl Suite {
             if *included > MOST_INCLUDED {
                 refuse!("the suite {name} includes itself, or more than {MOST_INCLUDED} suites are included");
             }
-            entries.extend(Self::find(name, &self.folder)?.gather(included)?);
+            entries.extend(within(&self.folder, name).and_then(|_| Self::find(name, &self.folder))?.gather(included)?);
         }
-        entries.extend(self.entries.iter().map(|entry| (entry.clone(), self.folder.clone())));
+        for entry in &self.entries {
+            confine(entry, &self.folder).with_context(|| format!("suite {}", self.name))?;
+            entries.push((entry.clone(), self.folder.clone()));
+        }
         Ok(entries)
     }
 }

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{bad_input, refuse};
 use crate::files::write_atomically;
-use crate::text::read_bytes;
+use crate::text::{read_bytes, without_password};
 
 /// Stands in for every host: `https://host/path` is requested as `$HEPTA_MIRROR/host/path`.
 const MIRROR: &str = "HEPTA_MIRROR";
@@ -43,10 +43,11 @@ pub fn download(hub: &Hub, address: &str, path: &str, sha256: Option<&String>) -
             .map(Some)
             .with_context(|| format!("the cached copy {}", cached.display()));
     }
+    let shown = without_password(&url);
     if hub.is_offline() {
-        refuse!("hepta is offline, so {url} was not requested");
+        refuse!("hepta is offline, so {shown} was not requested");
     }
-    eprintln!("Downloading {url}");
+    eprintln!("Downloading {shown}");
     let Some(bytes) = get(&url)?.map(verified).transpose()? else { return Ok(None) };
     write_atomically(&cached, |file| Ok(file.write_all(&bytes)?))?;
     Ok(Some(bytes))
@@ -54,9 +55,10 @@ pub fn download(hub: &Hub, address: &str, path: &str, sha256: Option<&String>) -
 
 fn get(url: &str) -> Result<Option<Vec<u8>>> {
     let mirror = std::env::var(MIRROR).ok().filter(|mirror| !mirror.is_empty());
+    let shown = without_password(url);
     let mirrored =
-        mirror.zip(url.split_once("://")).map(|(base, (_, rest))| format!("{}/{rest}", base.trim_end_matches('/')));
-    let url = Url::parse(mirrored.as_deref().unwrap_or(url)).map_err(|error| bad_input(format!("{url}: {error}")))?;
+        mirror.zip(shown.split_once("://")).map(|(base, (_, rest))| format!("{}/{rest}", base.trim_end_matches('/')));
+    let url = Url::parse(mirrored.as_deref().unwrap_or(url)).map_err(|error| bad_input(format!("{shown}: {error}")))?;
     let (host, unreachable) =
         (url.origin().ascii_serialization(), || UNREACHABLE.lock().unwrap_or_else(PoisonError::into_inner));
     if let Some(cause) = unreachable().get(&host) {

@@ -68,6 +68,9 @@ impl Scenario {
 pub fn resolve(entry: &str, folder: &Path, options: &FileOptions) -> Result<Vec<Scenario>> {
     let (name, mut typed) = if folder.join(entry).is_file() { (entry, Arguments::new()) } else { parse(entry)? };
     let models = take_models(&mut typed);
+    if models.iter().any(|model| model.contains("://")) {
+        refuse!("an entry's model= cannot be a server; give its address with --model");
+    }
     let (file, aliased) = find(name, &typed, folder, options)?;
     let definition = &file.definition;
     let context = || format!("entry {entry}");
@@ -107,6 +110,10 @@ pub fn resolve(entry: &str, folder: &Path, options: &FileOptions) -> Result<Vec<
         Ok(scenario)
     };
     combinations.into_iter().map(scenario).collect()
+}
+
+pub fn with_defaults(file: &Arc<ScenarioFile>) -> Result<Scenario> {
+    build(file, &Arguments::new(), &FileOptions::default(), None)
 }
 
 /// HELM's syntax has no escapes, and of a repeated key the last value counts.
@@ -169,6 +176,9 @@ fn find(name: &str, typed: &Arguments, folder: &Path, options: &FileOptions) -> 
 fn expand(definition: &Definition, key: &str, value: &str) -> Result<Vec<String>> {
     let mut listed: Vec<String> = Vec::new();
     for value in value.split('|').map(|value| value.trim().to_owned()) {
+        if listed.len() > MOST_RUNS {
+            refuse!("it stands for more than {MOST_RUNS} runs");
+        }
         if !listed.contains(&value) {
             listed.push(value);
         }
@@ -232,6 +242,9 @@ fn build(
     };
     for name in &definition.rubrics {
         let folder = if let Home::Folder(folder) = &file.home { folder } else { Path::new("") };
+        if crate::scenario::built_in_names("rubric").all(|own| own != name) {
+            crate::files::within(folder, name)?;
+        }
         scenario.metrics.add_rubric(find_rubric(name, folder)?);
     }
     options.apply(&mut scenario.prompt, &mut scenario.metrics)?;

@@ -18,17 +18,21 @@ mod template;
 
 use anyhow::{Context, Result};
 
-pub use self::catalogue::{Suite, built_in_names, built_in_scenarios, built_in_suites, embedded, find_rubric};
-pub use self::conf::read_conf;
+pub use self::catalogue::{
+    Home, ScenarioFile, Suite, built_in_names, built_in_scenarios, built_in_suites, embedded, find_rubric,
+};
+pub use self::conf::{parse_conf, read_conf};
 pub use self::definition::{Checked, Definition, Metrics};
-pub use self::entry::{Group, Scenario, resolve};
+pub use self::entry::{Group, Scenario, resolve, with_defaults};
 pub use self::instance::{Instance, Reference, Split, Twin};
 pub use self::read::json::{filled_lines, line_error};
 pub use self::read::parquet::for_each_row as for_each_parquet_row;
 pub use self::source::{DataFolder, Unavailable};
 pub use self::table::{FileOptions, Table};
 pub use self::template::{Templates, Variables};
+use crate::adapt::Method;
 use crate::error::refuse;
+use crate::limits::{CHOICES, INSTANCE_BYTES, RECORD_BYTES};
 
 /// A scenario's instances in the source's order, and where they came from.
 #[derive(Default)]
@@ -48,12 +52,24 @@ pub struct Data {
 impl Scenario {
     pub fn load(&self, folder: &DataFolder) -> Result<Data> {
         let data = match &self.file.definition.table {
-            Some(table) => table.load(&self.file.home, folder).map(|reading| reading.data),
+            Some(table) => {
+                table.load(Some(&self.file.home).filter(|_| !self.file.bare), folder).map(|reading| reading.data)
+            }
             None => rows::load(self, folder),
         };
         let data = data.with_context(|| format!("scenario {}", self.entry))?;
         if data.instances.iter().all(|instance| instance.split == Split::Train) {
             refuse!("scenario {} is empty: it has no valid or test instances", self.entry);
+        }
+        let most = if self.prompt.method == Method::LanguageModeling { RECORD_BYTES } else { INSTANCE_BYTES };
+        for Instance { id, input, references, twins, .. } in &data.instances {
+            if references.len() > CHOICES {
+                refuse!("{}: the instance {id} has more than the limit of {CHOICES} choices or answers", self.entry);
+            }
+            let texts = references.iter().map(|each| &each.text).chain(twins.iter().map(|twin| &twin.input));
+            if texts.chain([input]).map(String::len).sum::<usize>() > most {
+                refuse!("{}: the instance {id} is larger than the limit of {} MiB", self.entry, most >> 20);
+            }
         }
         Ok(data)
     }

@@ -50,10 +50,12 @@ pub fn load(scenario: &Scenario, folder: &DataFolder) -> Result<Data> {
         let mut variables = shared.clone();
         variables
             .extend(["file", "file_split", "file_row", "row"].map(String::from).into_iter().zip(facts).chain(cells));
-        deriver.derive(
-            Candidate { place: format!("{file}, {}", row.place), split, position: 0, variables },
-            &mut candidates,
-        )
+        let row = Candidate { place: format!("{file}, {}", row.place), split, position: 0, variables };
+        let mut made = Vec::new();
+        let what = "what a scenario makes of one row";
+        hepta_models::with_allowance(what, crate::limits::ROW_MEBIBYTES, || deriver.derive(row, &mut made))?;
+        made.into_iter().for_each(|each| candidates.push(Candidate { position: candidates.len(), ..each }));
+        anyhow::Ok(())
     };
     for (index, cells) in source.rows.iter().enumerate() {
         add("rows", Split::Test, index, Row::numbered(index, serde_json::from_value(serde_json::to_value(cells)?)?))?;
@@ -123,7 +125,7 @@ impl<'a> Deriver<'a> {
                 candidate.variables.insert(name.to_string(), value);
             }
             if keeps(self.keep.as_ref(), &candidate)? {
-                kept.push(Candidate { position: kept.len(), ..candidate });
+                kept.push(candidate);
             }
         }
         Ok(())

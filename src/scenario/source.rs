@@ -10,8 +10,8 @@ use super::definition::Source;
 use super::download::download;
 use super::template::{Templates, Variables};
 use crate::error::{bad_input, refuse};
-use crate::files::write_atomically;
-use crate::text::{read_bytes, regex};
+use crate::files::{within, write_atomically};
+use crate::text::{read_bytes, regex, without_password};
 
 const MOST_SHARDS: usize = 1000;
 
@@ -98,7 +98,9 @@ impl DataFolder {
             };
             match wanted.read(obtain) {
                 Ok(Ok(found)) => return self.fill(home, &wanted.folder, &found.files).map(|()| found),
-                Ok(Err(path)) => failure = failure.or(Some(bad_input(format!("{address} has no file {path}")))),
+                Ok(Err(path)) => {
+                    failure = failure.or(Some(bad_input(format!("{} has no file {path}", without_password(address)))))
+                }
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
@@ -107,29 +109,42 @@ impl DataFolder {
     }
 
     /// The path of a file that is beside the scenario or in the data folder.
-    pub fn locate(&self, home: &Home, path: &Path) -> Option<PathBuf> {
+    pub fn locate(&self, home: &Home, path: &Path) -> Result<Option<PathBuf>> {
         let beside = match home {
-            Home::Folder(folder) => Some(folder),
-            Home::Embedded => None,
+            Home::Folder(folder) => within(folder, path),
+            Home::Embedded => Ok(PathBuf::new()),
         };
-        beside.into_iter().chain(&self.given).map(|folder| folder.join(path)).find(|path| path.is_file())
+        // The links in the data folder are the user's own.
+        let in_data = |data: &PathBuf| if goes_down(path) { Some(data.join(path)) } else { within(data, path).ok() };
+        match (beside, self.given.as_ref().and_then(in_data).filter(|path| path.is_file())) {
+            (Ok(own), _) if own.is_file() => Ok(Some(own)),
+            (Err(error), None) => {
+                Err(error.context("name the data's folder with --data, or move it beside the scenario"))
+            }
+            (_, found) => Ok(found),
+        }
     }
 
     fn local(&self, home: &Home, path: &Path) -> Result<Option<Vec<u8>>> {
         if let (Home::Embedded, Some(text)) = (home, embedded(path)) {
             return Ok(Some(text.into()));
         }
-        self.locate(home, path).map(|path| read_bytes(&path)).transpose()
+        self.locate(home, path)?.map(|path| read_bytes(&path)).transpose()
     }
 
     /// Last file first, so that a folder with a set's first shard has them all.
     fn fill(&self, home: &Home, folder: &Path, files: &[File]) -> Result<()> {
         let Some(given) = self.given.as_ref().filter(|_| self.fills) else { return Ok(()) };
-        let mut lacking = files.iter().rev().filter(|file| self.locate(home, &folder.join(&file.path)).is_none());
+        let mut lacking =
+            files.iter().rev().filter(|file| matches!(self.locate(home, &folder.join(&file.path)), Ok(None)));
         lacking.try_for_each(|file| {
             write_atomically(&given.join(folder).join(&file.path), |copy| Ok(copy.write_all(&file.bytes)?))
         })
     }
+}
+
+fn goes_down(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
 /// `train/0001.parquet` after `train/0000.parquet`.
@@ -146,8 +161,7 @@ impl<'a> Wanted<'a> {
         let mut files = Vec::new();
         for (split, template) in &source.files {
             for path in templates.compile(template)?.texts(variables).with_context(|| format!("files.{split}"))? {
-                if !folder.join(&path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-                {
+                if !goes_down(&folder.join(&path)) {
                     refuse!("`{}` leads outside the scenario's folder and --data", folder.join(&path).display());
                 }
                 files.push((split.clone(), path));
@@ -173,6 +187,6 @@ impl<'a> Wanted<'a> {
                 }
             }
         }
-        Ok(Ok(Found { source: self.source, address: self.address.clone(), files }))
+        Ok(Ok(Found { source: self.source, address: self.address.as_deref().map(without_password), files }))
     }
 }

@@ -12,6 +12,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::error::{bad_input, refuse};
+use crate::limits::TEMPLATE_MEBIBYTES;
 use crate::random::{Python, Random};
 use crate::text::{capitalise, regex, words};
 
@@ -89,10 +90,12 @@ impl Templates {
 
     pub fn compile<'a>(&'a self, source: &'a str) -> Result<Template<'a>> {
         let inner = source.strip_prefix("{{").and_then(|rest| rest.trim_end_matches('\n').strip_suffix("}}"));
-        match inner.filter(|inner| !inner.contains("{{") && !inner.contains("{%") && !source.ends_with('\n')) {
-            Some(expression) => self.0.compile_expression(expression).map(Template::Value),
-            None => self.0.template_from_str(source).map(Template::Text),
-        }
+        bounded(|| {
+            match inner.filter(|inner| !inner.contains("{{") && !inner.contains("{%") && !source.ends_with('\n')) {
+                Some(expression) => self.0.compile_expression(expression).map(Template::Value),
+                None => self.0.template_from_str(source).map(Template::Text),
+            }
+        })
         .map_err(bad_input)
     }
 
@@ -118,6 +121,10 @@ pub fn literal(text: &str) -> String {
     regex!(r"\{+[{%#]").replace_all(text, "{% raw %}$0{% endraw %}").into_owned()
 }
 
+fn bounded<T>(work: impl FnOnce() -> T) -> T {
+    hepta_models::with_allowance("a scenario's template", TEMPLATE_MEBIBYTES, work)
+}
+
 fn invalid(error: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, error.to_string())
 }
@@ -125,10 +132,10 @@ fn invalid(error: impl ToString) -> Error {
 impl Template<'_> {
     pub fn value(&self, variables: &Variables) -> Result<Value> {
         let context = Value::from(variables.clone());
-        let value = match self {
+        let value = bounded(|| match self {
             Self::Value(expression) => expression.eval(context),
             Self::Text(template) => template.render(context).map(Value::from),
-        };
+        });
         let problem = match value {
             Ok(value) if !value.is_undefined() => return Ok(value),
             Ok(_) => "undefined value".to_owned(),
@@ -147,7 +154,9 @@ impl Template<'_> {
         let value = self.value(variables)?;
         Ok(match value.kind() {
             ValueKind::None => Vec::new(),
-            ValueKind::Seq | ValueKind::Iterable => value.try_iter().map_err(bad_input)?.collect(),
+            ValueKind::Seq | ValueKind::Iterable => {
+                bounded(|| value.try_iter().map(Iterator::collect)).map_err(bad_input)?
+            }
             _ => vec![value],
         })
     }

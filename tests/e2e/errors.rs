@@ -7,7 +7,7 @@ fn a_bad_entry_or_flag_names_its_cause() {
         ("run mmul:subject=anatomy", &["`mmul`", "nearest is `mmlu`"][..]),
         ("run mmlu:subject=anatomie", &["`anatomie`", "`anatomy`"]),
         ("run mmlu", &["needs a value for `subject`"]),
-        ("run gsm:colour=red", &["unknown key `colour`"]),
+        ("run gsm:colour=red", &["unknown parameter or expander `colour`"]),
         ("run gsm:max_train_instances=many", &["whole number", "`many`"]),
         ("run gsm:method=multiple_choice_joint", &["cannot be changed"]),
         ("run gsm", &["gsm8k/train.jsonl", "offline"]),

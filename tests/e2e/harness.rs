@@ -103,6 +103,27 @@ impl Desk {
         serde_json::from_value(report["rows"].take()).unwrap()
     }
 
+    /// Every figure that does not depend on the clock, on the threads, or on what was cached.
+    pub fn scores(&self, results: &str) -> Vec<Value> {
+        let mut rows = self.rows(results);
+        rows.retain(|row| {
+            !["latency", "run_", "_per_1000"].iter().any(|part| row["metric"].to_string().contains(part))
+        });
+        rows.iter_mut().for_each(|row| row["run"] = Value::Null);
+        assert!(rows.iter().any(|row| row["value"].is_number()));
+        rows
+    }
+
+    /// Each file under a folder, with its contents.
+    pub fn files(&self, folder: &str) -> Vec<(PathBuf, Vec<u8>)> {
+        let entries = walkdir::WalkDir::new(self.path(folder)).sort_by_file_name().into_iter().map(Result::unwrap);
+        entries.map(|entry| (entry.path().into(), std::fs::read(entry.path()).unwrap_or_default())).collect()
+    }
+
+    pub fn holds(&self, folder: &str, text: &str) -> bool {
+        self.files(folder).iter().any(|(_, bytes)| String::from_utf8_lossy(bytes).contains(text))
+    }
+
     /// The first run's records without their latencies, which each results folder measures afresh.
     pub fn untimed_records(&self, results: &str) -> Vec<Value> {
         let mut records = self.runs(results).remove(0).1;
@@ -147,8 +168,18 @@ pub fn shared(path: &str) -> String {
 
 #[track_caller]
 pub fn python(arguments: &[&str]) -> String {
-    let done = Command::new("python3").args(arguments).current_dir(root()).output().unwrap();
+    run_in(root(), "python3", arguments)
+}
+
+/// Standard output of another program, which must succeed.
+#[track_caller]
+pub fn run_in(folder: &Path, program: &str, arguments: &[&str]) -> String {
+    let done = Command::new(program).args(arguments).current_dir(folder).output().expect(program);
     let (output, errors) = (String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap());
-    assert!(done.status.success(), "{arguments:?}\n{output}{errors}");
+    assert!(done.status.success(), "{program} {arguments:?}\n{output}{errors}");
     output
+}
+
+pub fn json(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
 }

@@ -72,7 +72,7 @@ fn the_scenario_file_that_show_writes_runs_the_same_and_keeps_text_as_text() {
     for record in records.iter().filter(|record| record["perturbation"].is_null()) {
         let prompt = record["prompt"].as_str().unwrap();
         assert!(
-            prompt.starts_with("Route {{ this }} {% ticket %} {# now #}.\n\nText: ") && record["shots"] == 2,
+            prompt.contains("user: Route {{ this }} {% ticket %} {# now #}.\n\nText: ") && record["shots"] == 2,
             "{prompt}"
         );
         assert_eq!(prompt.matches(record["input"].as_str().unwrap()).count(), 1);

@@ -193,6 +193,7 @@ impl<'a> Window<'a> {
             let score = |Task { job, picks, .. }: &Task| {
                 let fed = job.positions();
                 Score {
+                    seconds: None,
                     logprob: total(picks),
                     greedy: picks.iter().all(|pick| pick.likeliest),
                     context_tokens: fed + 1 - picks.len(),
@@ -214,6 +215,8 @@ impl<'a> Window<'a> {
         let (text, kept) = self.tokenizer.answer(generated, &request.stop, finish, *thinking)?;
         let prompt_tokens = job.sequence().tokens.len();
         Ok(Response::Generation(Generation {
+            seconds: None,
+            lacks_logprobs: false,
             text,
             finish,
             logprob: total(&picks[kept.clone()]),

@@ -12,6 +12,8 @@ use super::{Hub, WeightFiles, carried, ollama};
 use crate::error::refuse;
 use crate::{Error, Result};
 
+/// The largest real tokenizers take 35 MB.
+const LARGEST_TEXT: u64 = 256 << 20;
 const WEIGHTS: &str = "model.safetensors";
 const SHARD_INDEX: &str = "model.safetensors.index.json";
 const OTHER_KINDS: &str = "name a GGUF file in it with ,file=NAME, and give an adapter as BASE,adapter=NAME";
@@ -42,7 +44,11 @@ impl Source {
 
     fn path(&self, file: &str) -> Result<Option<PathBuf>> {
         match self {
-            Self::Folder(folder) => Ok(Some(folder.join(file)).filter(|path| path.is_file())),
+            Self::Folder(folder) => match folder.join(file) {
+                path if !path.is_file() => Ok(None),
+                path if stays_in(&path, folder) => Ok(Some(path)),
+                _ => refuse!("{file} is a link that leads outside the model's folder; put the file itself there"),
+            },
             Self::Hub(hub, repository) => hub.fetch(repository, file),
         }
     }
@@ -60,6 +66,9 @@ impl Source {
 
     fn text(&self, file: &str) -> Result<Option<String>> {
         let read = |path: PathBuf| {
+            if path.metadata().is_ok_and(|about| about.len() > LARGEST_TEXT) {
+                refuse!("{file} is larger than the limit of {} MiB", LARGEST_TEXT >> 20);
+            }
             std::fs::read_to_string(&path)
                 .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))
         };
@@ -68,7 +77,16 @@ impl Source {
     }
 }
 
-fn is_inside(file: &str) -> bool {
+/// A snapshot in the hub's cache is made of links into the `blobs` folder beside it.
+fn stays_in(path: &Path, folder: &Path) -> bool {
+    let (Ok(path), Ok(folder)) = (path.canonicalize(), Path::new(".").join(folder).canonicalize()) else {
+        return false;
+    };
+    let repository = folder.ancestors().find(|above| above.ends_with("snapshots")).and_then(Path::parent);
+    path.starts_with(&folder) || repository.is_some_and(|repository| path.starts_with(repository.join("blobs")))
+}
+
+pub(super) fn is_inside(file: &str) -> bool {
     Path::new(file).components().all(|part| matches!(part, Component::Normal(_)))
 }
 

@@ -144,6 +144,13 @@ mod client {
 
     impl Hub {
         pub(super) fn request(&self, repository: &Repository, file: &str) -> Result<Answer> {
+            // Both become paths in the cache.
+            if let Some(path) = [&repository.revision, file]
+                .iter()
+                .find(|path| !crate::load::files::is_inside(path.trim_start_matches("./")))
+            {
+                refuse!("`{path}` leads outside the repository {}", repository.id);
+            }
             let unreachable = |cause: &String| {
                 let id = &repository.id;
                 Error::Failure(format!(

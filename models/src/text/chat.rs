@@ -6,11 +6,12 @@ use minijinja::{Environment, ErrorKind, context};
 use serde_json::Value;
 
 use super::thinking::{CLOSE, OPEN};
-use crate::{Error, Message, ModelFiles, Result};
+use crate::{Error, Message, ModelFiles, Result, with_allowance};
 
 const NAME: &str = "chat template";
 /// Instructions that one rendering may take: far above any real template, but an endless loop stops.
 const FUEL: u64 = 10_000_000;
+const MEBIBYTES: usize = 256;
 
 /// What templates are told the time is, so that a prompt is the same on every day. Llama 3's assume this date anyway.
 const NOW: jiff::civil::DateTime = jiff::civil::datetime(2024, 7, 26, 0, 0, 0, 0);
@@ -52,7 +53,9 @@ impl Template {
         }
         // transformers' own `generation` tag only marks what to train on.
         let marks = regex::Regex::new(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})").expect("the pattern is valid");
-        environment.add_template_owned(NAME, marks.replace_all(source, "${1}with$2").into_owned()).map_err(invalid)?;
+        let unmarked = marks.replace_all(source, "${1}with$2").into_owned();
+        with_allowance("a chat template", MEBIBYTES, || environment.add_template_owned(NAME, unmarked))
+            .map_err(invalid)?;
         Ok(Self { environment, reasons: source.contains(OPEN) || source.contains(CLOSE) })
     }
 
@@ -60,7 +63,8 @@ impl Template {
         // Left undefined, a template does what its makers think usual.
         let enable_thinking = if thinking { minijinja::Value::UNDEFINED } else { false.into() };
         let values = context! { messages => Serde(messages), add_generation_prompt => true, tools => (), documents => (), enable_thinking };
-        let text = self.environment.get_template(NAME).and_then(|template| template.render(values)).map_err(invalid)?;
+        let template = self.environment.get_template(NAME).map_err(invalid)?;
+        let text = with_allowance("a chat template", MEBIBYTES, || template.render(values)).map_err(invalid)?;
         let is_left_open = !thinking && self.reasons && text.trim_end().ends_with(OPEN);
         Ok(if is_left_open { format!("{text}\n{CLOSE}\n\n") } else { text })
     }

@@ -135,7 +135,7 @@ pub fn answer(id: &Value, response: &Response) -> Value {
                 "id": id,
                 "text": generation.text,
                 "finish": generation.finish,
-                "logprob": generation.logprob,
+                "logprob": (!generation.lacks_logprobs).then_some(generation.logprob),
                 "prompt_tokens": generation.prompt_tokens,
                 "output_tokens": generation.output_tokens,
             });

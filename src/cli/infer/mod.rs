@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use hepta_models::instruments::Operation;
-use hepta_models::{Cost, Model, Request, Response, Sink};
+use hepta_models::{Cost, Request, Response, Sink};
 use serde_json::{Value, json};
 
 pub use self::line::Line;
@@ -26,7 +26,7 @@ pub struct Arguments {
     /// A file with one JSON request a line, or - for standard input
     #[arg(value_name = "REQUESTS.jsonl")]
     requests: PathBuf,
-    /// A hub id or a folder
+    /// A hub id, a folder, a GGUF file or a server's address
     #[arg(long, value_name = "M")]
     model: String,
     /// Write the tokens, FLOPs and seconds here, as JSON
@@ -72,10 +72,13 @@ impl Arguments {
         };
         let mut stats = self.stats.as_ref().map(create).transpose()?;
 
+        if stats.is_some() && self.model.contains("://") {
+            crate::error::refuse!("--stats counts FLOPs, which a server does not report");
+        }
         let (choice, start) = (self.engine.choose(&self.model)?.without_chat(), Instant::now());
-        let mut model = choice.open(&self.engine.hub())?;
+        let mut model = choice.connect(&self.engine.hub())?.1;
         let opening = start.elapsed();
-        choice.announce(&model);
+        choice.announce(&*model);
         let mut progress = Progress::new(1.0);
         progress.begin(&format!("{} requests", requests.len()), 1.0);
         let mut sink = Printer {

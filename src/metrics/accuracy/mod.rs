@@ -96,6 +96,13 @@ impl Metrics {
         any_left
     }
 
+    /// Puts last the metrics that rank options by their probabilities, and returns them.
+    pub fn do_without_probabilities(&mut self) -> Vec<String> {
+        let ranks = |name: &String| find(name).is_some_and(|metric| matches!(metric.kind, Kind::Likeliest { .. }));
+        self.accuracy.sort_by_key(ranks);
+        self.accuracy.iter().filter(|name| ranks(name)).cloned().collect()
+    }
+
     /// Whether the main metric says that an answer is right or wrong, which calibration needs.
     pub fn main_compares_answers(&self) -> bool {
         let main = self.accuracy.first().and_then(|name| find(name));

@@ -14,9 +14,10 @@ use self::pairing::original;
 pub use self::pairing::{Matches, Pair};
 use super::FORMAT;
 use crate::error::{refuse, unknown};
-use crate::metrics::{Direction, Family, LATENCY, Record};
+use crate::metrics::{Direction, Family, LATENCY, OBSERVED_LATENCY, Record};
 use crate::run::{Benchmark, Manifest, Results, Run};
 use crate::stats::{ALPHA, Paired, Range, average, holm};
+use crate::text::differing;
 
 const MEMORY: &str = "peak_memory_bytes";
 
@@ -171,6 +172,7 @@ impl Comparison {
             ("weight_bytes", &models[1].name[..], models.map(|model| Some(model.weight_bytes? as f64))),
             (MEMORY, &models[1].name, [peak(0), peak(1)]),
             ("flops", pair.scenarios[1], mean(|record| Some(record.cost?.flops as f64))),
+            (OBSERVED_LATENCY, pair.scenarios[1], mean(|record| record.observed_latency)),
             (
                 LATENCY,
                 pair.scenarios[1],
@@ -300,17 +302,4 @@ fn conditions(Manifest { settings, hardware, hepta, .. }: &Manifest) -> Value {
         "toxicity_classifier": settings.toxicity_classifier.as_ref().map(|scorer| &scorer.name),
         "machine": hardware.name(&settings.model), "hepta": hepta,
     })
-}
-
-/// Keeps the first pair of values found for each path.
-fn differing(path: &str, a: &Value, b: &Value, found: &mut IndexMap<String, [Value; 2]>) {
-    match (a, b) {
-        (Value::Object(first), Value::Object(second)) => {
-            for key in first.keys().chain(second.keys()) {
-                differing(format!("{path}.{key}").trim_start_matches('.'), &a[key], &b[key], found);
-            }
-        }
-        _ if a == b => {}
-        _ => drop(found.entry(path.into()).or_insert([a.clone(), b.clone()])),
-    }
 }

@@ -10,8 +10,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use self::regression::Baseline;
-pub use self::rules::read_rules;
 use self::rules::{Action, Rule};
+pub use self::rules::{parse_rules, read_rules};
 use super::format::number;
 use super::rows::Row;
 use super::{FORMAT, Report};

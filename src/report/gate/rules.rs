@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 use crate::error::{bad_input, refuse};
 use crate::metrics::Family;
 use crate::report::rows::Row;
-use crate::text::read_text;
+use crate::text::read_settings;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,7 +42,7 @@ pub struct Rule {
 }
 
 pub fn read_rules(path: &Path) -> Result<Vec<Rule>> {
-    parse_rules(&read_text(path)?).with_context(|| path.display().to_string())
+    parse_rules(&read_settings(path)?).with_context(|| path.display().to_string())
 }
 
 pub fn parse_rules(text: &str) -> Result<Vec<Rule>> {

@@ -32,9 +32,9 @@ function number(value) {
   const [scale, prefix] = [[1e15, 'P'], [1e12, 'T'], [1e9, 'G'], [1e6, 'M']].find(([from]) => size >= from) ?? [1, ''];
   return (value / scale).toFixed(size / scale >= 100 ? 0 : size / scale >= 10 ? 1 : prefix ? 2 : 3) + prefix;
 }
-const brief = (value) => number(value).replace(/(\.\d*?)0+(?=[A-Z]|$)/, '$1').replace(/\.(?=[A-Z]|$)/, '');
+const brief = (value) => (Math.abs(value) < 1 ? String(+value.toPrecision(3)) : number(value)).replace(/(\.\d*?)0+(?=[A-Z]|$)/, '$1').replace(/\.(?=[A-Z]|$)/, '');
 const signed = (value) => (value > 0 ? '+' : '') + number(value);
-const duration = (seconds) => (seconds < 1 ? `${brief(+(seconds * 1e3).toPrecision(3))} ms` : `${brief(+seconds.toPrecision(3))} s`);
+const duration = (seconds) => (seconds < 1 ? `${brief(+(seconds * 1e3).toPrecision(3))}\u00a0ms` : `${brief(+seconds.toPrecision(3))}\u00a0s`);
 const bytes = (count) => (count < 1e6 ? `${brief(+(count / 1e3).toPrecision(3))} kB` : `${brief(count).replace(/[A-Z]$/, ' $&')}B`);
 const interval = (row, format = number) => (row.low == null ? '' : `${format(row.low)} to ${format(row.high)}`);
 const ARROWS = { higher: '↑', lower: '↓', zero: '→0', none: '' };

@@ -20,7 +20,9 @@ function scale(values, { log, include = [] }) {
   const unit = 10 ** Math.floor(Math.log10((to - from) / 5));
   const step = [1, 2, 5, 10].map((times) => times * unit).find((size) => (to - from) / size <= 5.5);
   const first = Math.ceil(from / step);
-  return { place, ticks: Array.from({ length: Math.floor(to / step) - first + 1 }, (_, index) => +((first + index) * step).toPrecision(10)) };
+  const even = Array.from({ length: Math.floor(to / step) - first + 1 }, (_, index) => +((first + index) * step).toPrecision(10));
+  // Even steps crowd together on a log scale.
+  return { place, ticks: even.reduce((kept, tick) => (kept.length && place(tick) - place(kept.at(-1)) < 0.16 ? kept : [...kept, tick]), []) };
 }
 
 function chartCard(title, note, height, marks) {
@@ -41,7 +43,7 @@ function marker(cx, cy, model, { title, hollow }, r = 4) {
 function xyChart({ title, note, series, x, y, guides = [] }) {
   const points = series.flatMap((one) => one.points);
   if (!points.length) return null;
-  const [left, right, top, bottom, height] = [54, WIDTH - 14, 8, 196, 232];
+  const [left, right, top, bottom, height] = [62, WIDTH - 16, 8, 196, 232];
   const across = scale(points.map((point) => point.x), x);
   const up = scale(points.flatMap((point) => [point.y, point.low, point.high]), y);
   const [px, py] = [(value) => left + across.place(value) * (right - left), (value) => bottom - up.place(value) * (bottom - top)];

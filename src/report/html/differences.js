@@ -1,5 +1,6 @@
 // What `hepta compare` finds.
 
+const FEWEST_SHOWN = 5;
 const VERDICTS = { worse: ['b.bad', 'worse'], better: ['b.good', 'better'], changed: ['b', 'changed'], not_significant: ['span.soft', 'unclear'] };
 
 function comparisonCard(one) {
@@ -7,9 +8,9 @@ function comparisonCard(one) {
   const several = unique(one.scenarios.map((each) => each.model)).length > 1;
   const where = ({ scenario, model }) => (several ? `${scenario} on ${model}` : scenario);
   const difference = (each) => [
-    where(each), [each.family, el('br'), el('small', each.metric)], el(...VERDICTS[each.verdict]), number(each.a), number(each.b),
-    el('span.nowrap', signed(each.difference), el('br'), el('small', interval({ low: each.ci_low, high: each.ci_high }, signed))),
-    each.p_holm < 0.001 ? '<0.001' : each.p_holm.toFixed(3), each.n, number(each.detectable),
+    [where(each), el('br'), el('small', `${each.family}: ${each.metric}`)],
+    el('span.nowrap', signed(each.difference), ' ', el(...VERDICTS[each.verdict]), el('br'), el('small', interval({ low: each.ci_low, high: each.ci_high }, signed))),
+    number(each.a), number(each.b), each.p_holm < 0.001 ? '<0.001' : each.p_holm.toFixed(3), each.n, number(each.detectable),
   ];
   const answers = (each) => [
     where(each), each.paired, each.only_in_a, each.only_in_b, each.gained, each.lost,
@@ -22,11 +23,14 @@ function comparisonCard(one) {
     flip.scores[1] > flip.scores[0] ? el('b.good', 'right') : el('b.bad', 'wrong'),
   ]));
   const more = (title, header, rows) => rows.length > 0 && lazily(el('details', el('summary', title)), () => table(header, rows));
+  const header = ['figure', 'change', 'A', 'B', 'p', 'n', 'detectable'];
+  const shown = Math.max(FEWEST_SHOWN, one.differences.length - count('not_significant'));
   const alone = [['A', one.only_in_a], ['B', one.only_in_b]].filter(([, entries]) => entries.length);
   return el('div.card.comparison',
     el('h3', `B: ${one.b}, against A: ${one.a}`),
     el('small', `Of ${plural(one.differences.length, 'figure')}, ${count('better')} got better and ${count('worse')} worse.`),
-    table(['scenario', 'family', 'verdict', 'A', 'B', 'change', 'p', 'n', 'detectable'], one.differences.map(difference)),
+    table(header, one.differences.slice(0, shown).map(difference)),
+    more('Smaller changes', header, one.differences.slice(shown).map(difference)),
     more('What differs', ['setting', 'A', 'B'], Object.entries(one.settings).map(([path, values]) => [path, ...values.map((value) => JSON.stringify(value))])),
     more('Answers', ['scenario', 'paired', 'only in A', 'only in B', 'now right', 'now wrong', 'changed', 'KL (nats)'], one.scenarios.map(answers)),
     more('Speed and memory', ['of', 'metric', 'A', 'B', 'B/A'], one.costs.map(cost)),

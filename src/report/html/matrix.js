@@ -57,7 +57,7 @@ function matrixOf({ name, about, caveats }) {
     body.append(line(scenario, own[0], own[0] !== scenario && el('button.chip', { click: toggle }, plural(own.length, 'part'))));
   }
   listReasons();
-  const facts = about && [about.parameters && `${number(about.parameters)} parameters`, about.dtype, about.chat ? 'chat template' : 'no chat template'];
+  const facts = about && [about.parameters && `${number(about.parameters)} parameters`, about.server ? `served as ${about.server.model}` : about.dtype, about.chat ? 'chat template' : 'no chat template'];
   const header = el('thead', el('tr', ['scenario', ...Object.keys(FAMILIES)].map((text) => el('th', { scope: 'col' }, text))));
   return el('div.card',
     el('h3', named(name)), el('small', facts ? facts.filter(Boolean).join(' · ') : 'outputs made elsewhere'),

@@ -81,7 +81,7 @@ fn benchmark(one: &Benchmark) -> Value {
 impl Report<'_> {
     /// Without a `baseline`, each model is compared with the first.
     pub fn html(&self, results: &Results, baseline: Option<&Results>) -> Result<String> {
-        let (mut by_model, mut by_entry): (IndexMap<&str, Vec<&Run>>, IndexMap<&str, Vec<&Run>>) = Default::default();
+        let [mut by_model, mut by_entry]: [IndexMap<&str, Vec<&Run>>; 2] = Default::default();
         for run in self.runs {
             by_model.entry(&run.manifest.settings.model.name).or_default().push(run);
             by_entry.entry(&run.manifest.settings.entry).or_default().push(run);

@@ -119,7 +119,7 @@ function benchmarkSection() {
     const point = (cell) => ({ x: cell.load[along], y: value(cell), title: `${JSON.stringify(cell.load)}: p95 ${duration(cell.latency.p95)}` });
     return { model, line: true, points: own.map(point).sort((a, b) => a.x - b.x) };
   });
-  const latency = (along, name) => xyChart({
+  const latency = (along, name) => curve(along, () => 0).some((one) => one.points.length > 1) && xyChart({
     title: `Latency by ${name}`, note: 'The median, with the other sizes at their least.', series: curve(along, (cell) => cell.latency.median),
     x: { name, include: [0] }, y: { name: 'latency', format: duration, include: [0] },
   });

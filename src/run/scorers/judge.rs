@@ -131,8 +131,7 @@ impl Judge {
         records: &mut [Record],
         cache: &mut Cache,
     ) -> Result<ScorerIdentity> {
-        let weights = cache.hash_files(&self.model.weight_files())?;
-        self.identity.weights = Some(weights.clone());
+        let weights = self.identity.weights.clone().unwrap_or_default();
         let mut progress = Progress::new(records.len() as f64);
         for records in records.chunks_mut(RECORDS_AT_ONCE) {
             progress.begin(&format!("judging {entry}"), records.len() as f64);

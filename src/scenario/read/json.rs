@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::Row;
 use crate::error::{bad_input, refuse};
+use crate::limits::RECORD_BYTES;
 
 /// Parses a value. An integer too long for 64 bits becomes its digits as text, since a float would round it.
 pub fn parse(text: &str) -> serde_json::Result<Value> {
@@ -66,8 +67,12 @@ pub fn line_error(number: usize, error: &serde_json::Error) -> anyhow::Error {
 }
 
 pub fn lines(text: &str) -> Result<Vec<Row>> {
-    let record =
-        |(number, line)| row(format!("line {number}"), parse(line).map_err(|error| line_error(number, &error))?);
+    let record = |(number, line): (usize, &str)| {
+        if line.len() > RECORD_BYTES {
+            refuse!("line {number} is longer than the limit of {} MiB", RECORD_BYTES >> 20);
+        }
+        row(format!("line {number}"), parse(line).map_err(|error| line_error(number, &error))?)
+    };
     filled_lines(text).map(record).collect()
 }
 

@@ -14,10 +14,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::error::{bad_input, refuse};
+use crate::limits::Unpacking;
 use crate::text::decode;
-
-/// The most bytes that a gzipped file may hold.
-const LARGEST_UNZIPPED: u64 = 4 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -88,11 +86,10 @@ pub fn content<'a>(path: &Path, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
         return Ok(bytes.into());
     }
+    Unpacking::of(bytes.len()).add_stream(flate2::read::MultiGzDecoder::new(bytes))?;
     let mut unzipped = Vec::new();
-    let read = flate2::read::MultiGzDecoder::new(bytes).take(LARGEST_UNZIPPED + 1).read_to_end(&mut unzipped);
-    if read.map_err(|error| bad_input(format!("it is cut off or not gzip: {error}")))? as u64 > LARGEST_UNZIPPED {
-        refuse!("it unzips to more than the limit of {} GiB", LARGEST_UNZIPPED >> 30);
-    }
+    let read = flate2::read::MultiGzDecoder::new(bytes).read_to_end(&mut unzipped);
+    read.map_err(|error| bad_input(format!("it is cut off or not gzip: {error}")))?;
     Ok(unzipped.into())
 }
 

@@ -9,20 +9,47 @@ use serde_json::{Map, Value};
 
 use super::Row;
 use crate::error::bad_input;
+use crate::limits::Unpacking;
 
+/// Roughly what a value takes in memory, besides its text.
+const VALUE_BYTES: u64 = 16;
+
+/// Pages are compressed, and a dictionary's entry can stand for any number of rows, so both are counted.
 pub fn rows(bytes: &[u8]) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    for_each_row(bytes::Bytes::copy_from_slice(bytes), |cells| rows.push(Row::numbered(rows.len(), cells)))?;
+    let (file, mut rows) = (bytes::Bytes::copy_from_slice(bytes), Vec::new());
+    let (mut stated, mut built) = (Unpacking::of(bytes.len()), Unpacking::of(bytes.len()));
+    let reader = guarded(|| SerializedFileReader::new(file.clone()))?;
+    for column in reader.metadata().row_groups().iter().flat_map(|group| group.columns()) {
+        stated.add(column.uncompressed_size().unsigned_abs())?;
+        stated.add(column.num_values().unsigned_abs().saturating_mul(VALUE_BYTES))?;
+    }
+    let mut records = guarded(|| reader.get_row_iter(None))?;
+    while let Some(cells) = guarded(|| Ok(records.next().transpose()?.as_ref().map(cells)))? {
+        built.add(cells.values().map(text_bytes).sum())?;
+        rows.push(Row::numbered(rows.len(), cells));
+    }
     Ok(rows)
 }
 
+fn text_bytes(value: &Value) -> u64 {
+    match value {
+        Value::String(text) => text.len() as u64,
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => fields.values().map(text_bytes).sum(),
+        _ => 0,
+    }
+}
+
 pub fn for_each_row(file: impl ChunkReader + 'static, mut take: impl FnMut(Map<String, Value>)) -> Result<()> {
-    let read = || -> Result<(), ParquetError> {
+    guarded(|| {
         SerializedFileReader::new(file)?
             .get_row_iter(None)?
             .try_for_each(|record| record.map(|record| take(cells(&record))))
-    };
-    // The reader panics on some damaged files and unusual column types.
+    })
+}
+
+/// The reader panics on some damaged files and unusual column types.
+fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     let outcome = crate::cli::without_panic(read).and_then(|outcome| outcome.map_err(|error| error.to_string()));
     outcome.map_err(|error| bad_input(format!("it is cut off, damaged or not Parquet: {error}")))
 }

@@ -3,11 +3,12 @@
 use std::io::Cursor;
 
 use anyhow::Result;
-use calamine::{Data, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use calamine::{Data, DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use serde_json::{Value, json};
 
 use super::Line;
-use crate::error::bad_input;
+use crate::error::{bad_input, refuse};
+use crate::limits::{SHEET_CELLS, Unpacking};
 
 /// The key of the object that stands for an error cell, which is an error only in a column that is used.
 pub const ERROR_CELL: &str = "#error";
@@ -18,7 +19,35 @@ pub struct Sheet {
     pub lines: Vec<Line>,
 }
 
+/// The parts are compressed, one shared string can fill every cell, and a sheet is held as a whole rectangle.
+/// Damage is left for the reading to report.
+fn check_size(bytes: &[u8]) -> Result<()> {
+    let Ok(mut parts) = zip::ZipArchive::new(Cursor::new(bytes)) else { return Ok(()) };
+    let (mut unzipped, mut texts) = (Unpacking::of(bytes.len()), Unpacking::of(bytes.len()));
+    (0..parts.len()).try_for_each(|index| parts.by_index(index).map_or(Ok(()), |part| unzipped.add_stream(part)))?;
+    let Ok(mut workbook) = Xlsx::new(Cursor::new(bytes)) else { return Ok(()) };
+    for name in workbook.sheet_names() {
+        let (Ok(mut cells), mut rows, mut columns) = (workbook.worksheet_cells_reader(&name), 0, 0) else { continue };
+        while let Ok(Some(cell)) = cells.next_cell() {
+            match cell.get_value() {
+                DataRef::Empty => continue,
+                DataRef::SharedString(text) => texts.add(text.len() as u64)?,
+                _ => {}
+            }
+            let (row, column) = cell.get_position();
+            (rows, columns) = (rows.max(u64::from(row) + 1), columns.max(u64::from(column) + 1));
+            if rows.saturating_mul(columns) > SHEET_CELLS {
+                refuse!(
+                    "the sheet {name} spans {rows} rows and {columns} columns, past the limit of {SHEET_CELLS} cells"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
 pub fn sheets(bytes: &[u8]) -> Result<Vec<Sheet>> {
+    crate::cli::without_panic(|| check_size(bytes)).unwrap_or(Ok(()))?;
     let read = || -> Result<Vec<Sheet>, XlsxError> {
         let mut workbook = Xlsx::new(Cursor::new(bytes))?;
         let mut listed = workbook.sheets_metadata().to_vec();

@@ -79,8 +79,12 @@ pub struct Reading {
 }
 
 impl Table {
-    pub fn load(&self, home: &Home, folder: &DataFolder) -> Result<Reading> {
-        let path = folder.locate(home, &self.path).unwrap_or_else(|| self.path.clone());
+    /// A scenario file has a `home`, and may name only what is there or in `--data`. A bare file is the user's choice.
+    pub fn load(&self, home: Option<&Home>, folder: &DataFolder) -> Result<Reading> {
+        let Some(home) = home else { return self.read() };
+        let Some(path) = folder.locate(home, &self.path)? else {
+            refuse!("there is no {} beside the scenario file or in --data", self.path.display());
+        };
         Self { path, ..self.clone() }.read()
     }
 
