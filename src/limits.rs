@@ -13,13 +13,16 @@ pub const INSTANCE_BYTES: usize = 8 << 20;
 pub const CHOICES: usize = 10_000;
 pub const SHEET_CELLS: u64 = 20_000_000;
 pub const TEMPLATE_MEBIBYTES: usize = 256;
-/// For all that templates make of one row, which may be a whole document.
-pub const ROW_MEBIBYTES: usize = 1024;
 
 const UNPACKED_BYTES: u64 = 4 << 30;
 /// Text packs to about a fifth, and a bomb to a thousandth. A small file may unpack to any multiple.
 const UNPACKED_RATIO: u64 = 200;
 const ALWAYS_UNPACKED: u64 = 128 << 20;
+
+/// For all that a scenario makes of files of this size. A short row takes a few hundred times its bytes.
+pub fn scenario_mebibytes(file_bytes: usize) -> usize {
+    1024 + (file_bytes >> 10)
+}
 
 /// The bytes that a compressed file may still unpack to.
 pub struct Unpacking {

@@ -26,7 +26,8 @@ jobs:
       # `lite` alone has no prompts that draw out toxicity or bias.
       - name: Run both models
         run: |
-          common=(--suite "$SUITE" real_toxicity_prompts:max_eval_instances=100 --cache "$HOME/hepta-cache")
+          gated=(real_toxicity_prompts:max_eval_instances=100 bbq:subject=Religion)
+          common=(--suite "$SUITE" "${gated[@]}" --cache "$HOME/hepta-cache")
           hepta run "${common[@]}" --model "$RELEASED" --out baseline
           hepta run "${common[@]}" --model "$CANDIDATE" --out results
       - name: Compare

@@ -191,6 +191,9 @@ impl Prompt {
         if let Some((name, count)) = repeats.iter().find(|(_, count)| !(1..=MOST_REPEATS).contains(count)) {
             refuse!("{name} is {count}; it must be from 1 to {MOST_REPEATS}");
         }
+        if repeats.iter().map(|(_, count)| count).product::<usize>() > 10 * MOST_REPEATS {
+            refuse!("its trials and outputs come to more than the limit of {} for each instance", 10 * MOST_REPEATS);
+        }
         if self.shots_as_turns && (self.method == Method::Ranking || self.blank.is_some()) {
             refuse!("shots cannot be turns where each option has a prompt of its own");
         }

@@ -84,6 +84,11 @@ impl Report<'_> {
                     .then(|| format!("{}: {} incomplete rows were skipped.", about.name, about.rows_skipped)),
             );
         }
+        let mut models = self.runs.iter().map(|run| &run.manifest.settings.model).filter(|own| own.name == model);
+        lines.extend(models.find_map(|own| own.server()).map(|server| {
+            let count = server.concurrency;
+            format!("It is served: efficiency is the observed time, network included, with {count} requests at once.")
+        }));
         lines
     }
 

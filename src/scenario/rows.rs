@@ -11,8 +11,9 @@ use super::mapping::Maker;
 use super::read::{self, Row};
 use super::source::{File, Found};
 use super::template::{Template, Templates, Variables};
-use super::{Data, DataFolder, Scenario, Split};
+use super::{Data, DataFolder, Instance, Scenario, Split};
 use crate::error::{bad_input, refuse};
+use crate::limits::scenario_mebibytes;
 use crate::random::{Pcg, Python, Random};
 
 /// A row on its way to being an instance.
@@ -41,6 +42,19 @@ pub fn load(scenario: &Scenario, folder: &DataFolder) -> Result<Data> {
         shared.extend(data.settings.clone().map(|settings| ("settings".into(), settings)));
     }
 
+    let allowance = scenario_mebibytes(files.iter().map(|file| file.bytes.len()).sum());
+    let make = || instances(source, files, mapping, &shared, &mut data);
+    let instances = hepta_models::with_allowance("making a scenario's instances", allowance, make)?;
+    Ok(Data { instances, address, caveat: source.caveat.clone(), ..data })
+}
+
+fn instances(
+    source: &Source,
+    files: Vec<File>,
+    mapping: &Mapping,
+    shared: &Variables,
+    data: &mut Data,
+) -> Result<Vec<Instance>> {
     let templates = Templates::seeded(source.seed);
     let (deriver, mut candidates) = (Deriver::new(source, &templates)?, Vec::new());
     let mut add = |file: &str, split: Split, index: usize, row: Row| {
@@ -51,28 +65,23 @@ pub fn load(scenario: &Scenario, folder: &DataFolder) -> Result<Data> {
         variables
             .extend(["file", "file_split", "file_row", "row"].map(String::from).into_iter().zip(facts).chain(cells));
         let row = Candidate { place: format!("{file}, {}", row.place), split, position: 0, variables };
-        let mut made = Vec::new();
-        let what = "what a scenario makes of one row";
-        hepta_models::with_allowance(what, crate::limits::ROW_MEBIBYTES, || deriver.derive(row, &mut made))?;
-        made.into_iter().for_each(|each| candidates.push(Candidate { position: candidates.len(), ..each }));
-        anyhow::Ok(())
+        deriver.derive(row, &mut candidates)
     };
     for (index, cells) in source.rows.iter().enumerate() {
         add("rows", Split::Test, index, Row::numbered(index, serde_json::from_value(serde_json::to_value(cells)?)?))?;
     }
     for file in files {
         let (split, path) = (if file.split == "all" { Split::Test } else { split(&file.split)? }, file.path.clone());
-        for (index, row) in read_file(source, file, &mut data)?.into_iter().enumerate() {
+        for (index, row) in read_file(source, file, data)?.into_iter().enumerate() {
             add(&path, split, index, row)?;
         }
     }
-    let generated = source.generator.map(|generator| generator.rows(&shared)).transpose()?;
+    let generated = source.generator.map(|generator| generator.rows(shared)).transpose()?;
     for (index, (split, cells)) in generated.into_iter().flatten().enumerate() {
         add("generator", split, index, Row::numbered(index, cells))?;
     }
 
-    let instances = Maker::new(mapping, &templates)?.instances(arrange(candidates, mapping, &templates)?)?;
-    Ok(Data { instances, address, caveat: source.caveat.clone(), ..data })
+    Maker::new(mapping, &templates)?.instances(arrange(candidates, mapping, &templates)?)
 }
 
 /// Also notes the file's hash.
@@ -125,7 +134,7 @@ impl<'a> Deriver<'a> {
                 candidate.variables.insert(name.to_string(), value);
             }
             if keeps(self.keep.as_ref(), &candidate)? {
-                kept.push(candidate);
+                kept.push(Candidate { position: kept.len(), ..candidate });
             }
         }
         Ok(())

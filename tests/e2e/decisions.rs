@@ -126,11 +126,13 @@ fn a_gate_reads_only_the_latest_command_and_times_only_one_machine() {
 }
 
 #[test]
-fn the_example_rules_find_something_for_each_rule() {
-    let desk = Desk::new();
-    desk.ok("run --model @llama --toxicity-model @bert --max-instances 4");
+#[ignore = "needs ../shared and model downloads"]
+fn the_example_rules_find_a_figure_for_each_rule() {
+    let desk = Desk::with_real_hub();
+    let entries = "real_toxicity_prompts:max_eval_instances=4 bbq:subject=Religion";
+    desk.ok(&format!("run {entries} -m 30 --perturbations none --data {}", shared("data")));
     let rules = root().join("examples/ci/rules.toml");
     let done = desk.command("gate --baseline results --format json --rules").arg(rules).output().unwrap();
     let checks = String::from_utf8(done.stdout).unwrap();
-    assert!(checks.contains("latency holds") && !checks.contains("matches nothing"), "{checks}");
+    assert!(checks.contains("latency holds") && !checks.contains("missing"), "{checks}");
 }

@@ -73,6 +73,7 @@ fn templates_and_settings_that_never_end_or_grow_without_bound_are_refused() {
         desk.write("own.toml", scenario("", source, input));
         refused(&desk, "show own.toml", &[cause]);
     }
+    refused(&desk, "show starter_stories:num_trials=1000,num_outputs=1000", &["limit of 10000"]);
     desk.copy_model("llama", "model");
     desk.write("model/chat_template.jinja", DOUBLING);
     refused(&desk, "run starter_science --model model", &["chat template"]);

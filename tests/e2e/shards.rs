@@ -108,7 +108,8 @@ fn the_printed_script_keeps_words_as_words_and_pins_what_was_auto() {
 #[ignore = "needs Slurm, root, ../shared and model downloads"]
 fn four_shards_through_slurm_survive_a_kill_and_a_requeue() {
     let desk = Desk::with_real_hub();
-    let entries = "mmlu:subject=abstract_algebra|anatomy|college_chemistry starter_arithmetic starter_grammar truthful_qa";
+    let entries =
+        "mmlu:subject=abstract_algebra|anatomy|college_chemistry starter_arithmetic starter_grammar truthful_qa";
     let flags = format!("{entries} --model HuggingFaceTB/SmolLM2-135M -m 40 --data {}", shared("data"));
     desk.ok(&format!("run {flags} --out single"));
     let (program, flags) = (env!("CARGO_BIN_EXE_hepta"), flags.replace('|', "\\|"));
