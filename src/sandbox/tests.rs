@@ -1,15 +1,24 @@
 use super::*;
 
-fn run(code: &str) -> Result<String, String> {
-    Sandbox::open().unwrap().run(&Job { code, seconds: 1, input: None, call: None }).unwrap()
+/// Filling the memory limit takes seconds on some machines, and the time limit must not come first.
+const AMPLE_SECONDS: u64 = 120;
+
+fn run(code: &str, seconds: u64) -> Result<String, String> {
+    Sandbox::open().unwrap().run(&Job { code, seconds, input: None, call: None }).unwrap()
+}
+
+#[track_caller]
+fn fails(code: &str, seconds: u64, reason: &str) {
+    let outcome = run(code, seconds);
+    assert!(outcome.as_ref().is_err_and(|failure| failure.contains(reason)), "{code}: {outcome:?}");
 }
 
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_program_that_passes_a_limit_fails_with_the_reason() {
+    fails("while True: pass", 1, "time limit");
+    fails("import time; time.sleep(100)", 1, "time limit");
     for (code, reason) in [
-        ("while True: pass", "time limit"),
-        ("import time; time.sleep(100)", "time limit"),
         ("hoard = []\nwhile True: hoard.append(bytearray(1 << 27))", "MemoryError"),
         ("while True: print('x' * 9999)", "output limit"),
         ("import os; os.fork()", "not implemented"),
@@ -18,9 +27,10 @@ fn a_program_that_passes_a_limit_fails_with_the_reason() {
         ("import os; os._exit(0)", "stopped early"),
         ("raise SystemExit", "exited"),
     ] {
-        assert!(run(code).is_err_and(|failure| failure.contains(reason)), "{code}: {:?}", run(code));
+        fails(code, AMPLE_SECONDS, reason);
     }
-    assert_eq!(run("import threading; threading.Thread(target=print, args=[7]).start()"), Ok("7\n".into()));
+    let threaded = "import threading; threading.Thread(target=print, args=[7]).start()";
+    assert_eq!(run(threaded, AMPLE_SECONDS), Ok("7\n".into()));
 }
 
 #[test]
@@ -38,7 +48,7 @@ fn a_program_has_no_way_to_the_users_files_network_or_environment() {
         (format!("import socket; socket.socket().connect(('127.0.0.1', {port}))"), "not implemented"),
         ("import os; os.environ['PATH']".into(), "KeyError"),
     ] {
-        assert!(run(&code).is_err_and(|failure| failure.contains(reason)), "{code}: {:?}", run(&code));
+        fails(&code, AMPLE_SECONDS, reason);
     }
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err() && std::fs::read_to_string(secret).unwrap() == "kept");
